@@ -1,0 +1,34 @@
+/** Codes may be added. */
+export type ErrorCode =
+  | 'invalid_tool'
+  | 'invalid_option'
+  | 'store_unavailable'
+  | 'unsupported_format'
+  | 'gate_closed'
+  | 'not_found'
+  | 'not_eligible'
+  | 'not_pending'
+  | 'not_unknown'
+  | 'digest_mismatch'
+  | 'approval_expired'
+  | 'invalid_output'
+  | 'invalid_grant'
+  | 'malformed_response'
+
+/** A programmer's mistake, a store that is down, or a refused `approve`, `reject` or `settle`. */
+export class CallsealError extends Error {
+  override readonly name = 'CallsealError'
+  readonly code: ErrorCode
+
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options)
+    this.code = code
+  }
+}
+
+/** Thrown by `execute` to say that nothing changed. The model reads its message, and may try again. */
+export class ToolFailure extends Error {
+  override readonly name: string = 'ToolFailure'
+}
+
+export const describeError = (error: unknown): string => (error instanceof Error ? error.message : String(error))
