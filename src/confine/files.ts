@@ -37,6 +37,7 @@ function explain(error: unknown, path: string): unknown {
   const code = (error as NodeJS.ErrnoException | undefined)?.code
   if (code === 'ENOENT') return refuse('file_not_found', path, 'does not exist')
   if (code === 'ENOTDIR') return refuse('not_a_folder', path, 'has a file where a folder is needed')
+  if (code === 'ENAMETOOLONG') return refuse('invalid_path', path, 'has a name that is too long')
   return error
 }
 
