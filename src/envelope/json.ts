@@ -14,3 +14,35 @@ export interface SizeLimits {
 
 export const isJsonObject = (value: unknown): value is JsonObject =>
   typeof value === 'object' && value !== null && !Array.isArray(value)
+
+/** `Array.isArray` does not narrow to a readonly array. */
+export const isJsonArray = (value: unknown): value is readonly Json[] => Array.isArray(value)
+
+/** The keys and indexes that lead to a value. */
+export type Path = readonly (string | number)[]
+
+/** Enough for a model to correct itself in one turn, and few enough to keep an audit record small. */
+export const MAX_ISSUES = 10
+
+/** Cuts text to `length`, never through a surrogate pair. */
+export const shorten = (text: string, length: number): string =>
+  text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, '')}…`
+
+/** A JSON Pointer of bounded length, since a model chooses the keys. */
+export function pointer(path: Path): string {
+  const steps = path.map((key) => `/${shorten(String(key), 80).replaceAll('~', '~0').replaceAll('/', '~1')}`)
+  return shorten(steps.join(''), 300)
+}
+
+/** What kind of value this is, in words that do not quote it. */
+export function kindOf(value: unknown): string {
+  if (value === null || value === undefined) return String(value)
+  if (Array.isArray(value)) return 'an array'
+  return typeof value === 'object' ? 'an object' : `a ${typeof value}`
+}
+
+/** Plain assignment of `__proto__` would change the prototype and lose the field. */
+export function setField(target: Record<string, Json>, key: string, value: Json): void {
+  if (key === '__proto__') Object.defineProperty(target, key, { value, enumerable: true })
+  else target[key] = value
+}

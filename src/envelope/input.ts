@@ -1,0 +1,98 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec'
+import { advertise } from './advertise.js'
+import { notDeclared, undeclaredFields } from './closed.js'
+import { Copier, JsonFault } from './copy.js'
+import { explain } from './explain.js'
+import { type Issue, isJsonObject, type JsonObject, kindOf, MAX_ISSUES, pointer, type SizeLimits } from './json.js'
+import { accepts } from './judge.js'
+import { libraryOf, loadSchema } from './library.js'
+import { libraryIssues } from './library-issues.js'
+import { type Schema, SchemaError, type SchemaOptions } from './schema.js'
+import { hasType, namesIn, withCompanions } from './shape.js'
+
+export type Validated = { ok: true; value: JsonObject } | { ok: false; issues: Issue[] }
+
+export interface InputSchema {
+  /** The JSON Schema as written, or as the library exports its input side. */
+  readonly declared: JsonObject
+  /** For the model: no bound fields, and `additionalProperties: false` wherever that is what is enforced. */
+  readonly advertised: JsonObject
+  readonly warnings: readonly string[]
+  /**
+   * Checks parsed, frozen arguments, with the bound values merged in. Synchronous unless the library's schema is not.
+   * @throws only if a refinement or transform throws, or gives something other than a JSON object.
+   */
+  validate(args: JsonObject, boundValues: JsonObject, limits: SizeLimits): Validated | Promise<Validated>
+}
+
+const BOUND_VALUE_FAULT = 'The application fills this in, and its value does not fit. No change to the call can help.'
+
+/**
+ * Prepares a tool's input schema, closed at every depth.
+ * @throws SchemaError if it cannot be enforced.
+ */
+export function compileInput(schema: Schema, options: SchemaOptions & { bound?: readonly string[] } = {}): InputSchema {
+  const { declared, root, warnings } = loadSchema(schema, 'input', options)
+  const library = libraryOf(schema)
+  const bound = options.bound ?? []
+  const topLevel = withCompanions(root)
+  if (!hasType(root, {})) throw new SchemaError('Arguments are always an object. Put this schema in a named property.')
+  for (const name of bound) {
+    if (topLevel.some((shape) => namesIn(shape).includes(name))) continue
+    throw new SchemaError(`The bound field "${name}" is not a top-level property of the schema. Declare it there.`)
+  }
+
+  /** What the model is told of a bound field must not describe it. */
+  function maskBound(issues: Issue[]): Issue[] {
+    return issues.map((issue) => {
+      const field = bound.map((name) => pointer([name])).find((path) => `${issue.path}/`.startsWith(`${path}/`))
+      return field ? { path: field, message: BOUND_VALUE_FAULT } : issue
+    })
+  }
+
+  function finish(result: StandardSchemaV1.Result<unknown>, sent: JsonObject, limits: SizeLimits): Validated {
+    if (result.issues) return { ok: false, issues: maskBound(libraryIssues(result.issues, sent, declared)) }
+    try {
+      const value = new Copier('plain', limits).copy(result.value)
+      if (isJsonObject(value)) return { ok: true, value }
+      throw new TypeError(`Expected an object, but got ${kindOf(value)}.`)
+    } catch (cause) {
+      if (cause instanceof JsonFault && cause.kind === 'too_large') {
+        return { ok: false, issues: [{ path: cause.path, message: cause.problem }] }
+      }
+      throw new TypeError(`The input schema's transforms must give JSON. ${(cause as Error).message}`, { cause })
+    }
+  }
+
+  function validate(args: JsonObject, boundValues: JsonObject, limits: SizeLimits): Validated | Promise<Validated> {
+    const value = bound.length > 0 ? merge(args, boundValues, bound, limits) : args
+    const offered = bound.filter((name) => Object.hasOwn(args, name))
+    const fits = accepts(root, value)
+    const undeclared = undeclaredFields(root, value, bound)
+    if (!fits || undeclared.length > 0 || offered.length > 0) {
+      const forged = offered.map((name) => ({ path: pointer([name]), message: notDeclared(topLevel, bound) }))
+      const faults = fits ? [] : explain(root, value, bound)
+      return { ok: false, issues: share([...forged, ...maskBound(undeclared)], maskBound(faults)) }
+    }
+    if (!library) return { ok: true, value }
+    const result = library.validate(value)
+    return 'then' in result ? result.then((settled) => finish(settled, value, limits)) : finish(result, value, limits)
+  }
+
+  return { declared, advertised: advertise(root, bound), warnings, validate }
+}
+
+function merge(args: JsonObject, boundValues: JsonObject, bound: readonly string[], limits: SizeLimits): JsonObject {
+  const offered = Object.entries(args).filter(([name]) => !bound.includes(name))
+  return Object.freeze({
+    ...Object.fromEntries(offered),
+    ...(new Copier('program', limits).copy(boundValues) as object),
+  })
+}
+
+/** One issue for each path, and room for both kinds, so that neither can crowd the other out. */
+function share(undeclared: Issue[], faults: Issue[]): Issue[] {
+  const others = faults.filter((fault) => !undeclared.some(({ path }) => path === fault.path))
+  const room = Math.max(MAX_ISSUES / 2, MAX_ISSUES - others.length)
+  return [...undeclared.slice(0, room), ...others].slice(0, MAX_ISSUES)
+}

@@ -1,0 +1,106 @@
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
+import { isJsonObject, type JsonObject } from './json.js'
+import { copyJson } from './parse.js'
+import { readSchema } from './read.js'
+import { type Schema, SchemaError, type SchemaOptions } from './schema.js'
+import type { Shape } from './shape.js'
+
+export type Library = StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>
+
+const SCHEMA_LIMITS = { maxBytes: 16 * 1024 * 1024, maxDepth: 256 }
+
+/** A library's side of a schema, if it has one. JSON Schema that zod exported carries one too, hidden, and is plain. */
+export function libraryOf(schema: Schema): Library | undefined {
+  const library = (schema as { '~standard'?: Library } | undefined)?.['~standard']
+  const isExportedJson = library && Object.hasOwn(schema, '$schema')
+  return isExportedJson ? undefined : library
+}
+
+/** One side of a schema as JSON Schema, checked and ready to enforce. */
+export function loadSchema(
+  schema: Schema,
+  side: 'input' | 'output',
+  options: SchemaOptions,
+): { declared: JsonObject; root: Shape; warnings: string[] } {
+  const library = libraryOf(schema)
+  const declared = asJson(library ? exportFrom(library, side) : schema)
+  return { declared, ...readSchema(declared, { compilePattern: options.compilePattern, checksFormats: !library }) }
+}
+
+function asJson(schema: unknown): JsonObject {
+  const advice = 'Expected JSON Schema, or a whole zod 4, valibot or arktype schema such as z.object({ ... }).'
+  if (!isJsonObject(schema)) throw new SchemaError(advice)
+  // `{ id: z.string() }` would otherwise read as a schema of unknown keywords, which allows anything.
+  if (Object.values(schema).some((value) => libraryOf(value as Schema))) throw new SchemaError(advice)
+  try {
+    return copyJson(schema, SCHEMA_LIMITS) as JsonObject
+  } catch (cause) {
+    throw new SchemaError(`The schema is not JSON (${(cause as Error).message}) ${advice}`, { cause })
+  }
+}
+
+function exportFrom({ vendor, jsonSchema }: Library, side: 'input' | 'output'): unknown {
+  if (!jsonSchema) {
+    const fix = FIXES.get(vendor) ?? 'Use a version that implements Standard JSON Schema, or pass plain JSON Schema.'
+    throw new SchemaError(`This ${vendor} schema cannot export JSON Schema, which closing it needs. ${fix}`)
+  }
+  try {
+    return jsonSchema[side]({ target: 'draft-2020-12', libraryOptions: exportOptions(vendor, side) })
+  } catch (cause) {
+    const why = cause instanceof Error ? cause.message : String(cause)
+    const fix = 'Use JSON types only, such as an ISO string for a date.'
+    throw new SchemaError(`This ${vendor} schema has no JSON Schema form (${why}). ${fix}`, { cause })
+  }
+}
+
+const FIXES = new Map([
+  ['valibot', 'Wrap it: toStandardJsonSchema(schema), from @valibot/to-json-schema.'],
+  ['zod', "Use zod 4.2 or later, imported from 'zod' and not from 'zod/mini' or 'zod/v3'."],
+])
+
+interface ZodExport {
+  zodSchema: { _zod: { def: { checks?: { _zod: { def: { pattern?: RegExp } } }[] } } }
+  jsonSchema: { pattern?: unknown; allOf?: unknown }
+}
+
+interface ValibotExport {
+  valibotAction: { requirement?: unknown }
+  jsonSchema: { pattern?: unknown }
+}
+
+const NEVER_JSON = new Set([
+  'date',
+  'bigint',
+  'map',
+  'set',
+  'blob',
+  'file',
+  'symbol',
+  'function',
+  'promise',
+  'instance',
+])
+
+/** A JSON Schema pattern has no flags, so such an expression would refuse good values. The library still checks it. */
+const needsFlags = (pattern: unknown) => pattern instanceof RegExp && /[imsv]/.test(pattern.flags)
+
+/** Refinements and transforms have no JSON Schema form. They are left out of the export, and run afterwards. */
+function exportOptions(vendor: string, side: 'input' | 'output'): Record<string, unknown> | undefined {
+  if (vendor === 'zod') {
+    const override = ({ zodSchema, jsonSchema }: ZodExport) => {
+      if (!zodSchema._zod.def.checks?.some((check) => needsFlags(check._zod.def.pattern))) return
+      delete jsonSchema.pattern
+      delete jsonSchema.allOf
+    }
+    return { override, unrepresentable: side === 'output' ? 'any' : 'throw' }
+  }
+  if (vendor === 'valibot') {
+    const overrideAction = ({ valibotAction, jsonSchema }: ValibotExport) =>
+      needsFlags(valibotAction.requirement) ? { ...jsonSchema, pattern: undefined } : jsonSchema
+    const overrideSchema = ({ valibotSchema: { type } }: { valibotSchema: { type: string } }) => {
+      if (side === 'input' && NEVER_JSON.has(type)) throw new Error(`JSON has no ${type}`)
+    }
+    return { overrideAction, overrideSchema, errorMode: 'ignore' }
+  }
+  return undefined
+}
