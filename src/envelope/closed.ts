@@ -1,6 +1,6 @@
 import { likelyBranches } from './branches.js'
 import { listOf } from './describe.js'
-import { type Issue, isJsonArray, type Json, MAX_ISSUES, pointer } from './json.js'
+import { type Issue, isJsonArray, type Json, type JsonObject, MAX_ISSUES, type Path, pointer } from './json.js'
 import { accepts, companionsFor } from './judge.js'
 import { declares, isClosed, namesIn, type Shape, shapesOfField, shapesOfItem, withIncluded } from './shape.js'
 
@@ -9,13 +9,34 @@ import { declares, isClosed, namesIn, type Shape, shapesOfField, shapesOfItem, w
  * count, since the others have checked nothing.
  * @param hidden top-level names that are never listed as valid
  */
-export function undeclaredFields(root: Shape, value: Json, hidden: readonly string[]): Issue[] {
+export const undeclaredFields = (root: Shape, value: Json, hidden: readonly string[]): Issue[] =>
+  findFields(root, value, shapesFor, (shapes, path) => notDeclared(shapes, path.length === 1 ? hidden : []))
+
+/**
+ * The fields that a library stripped. Where several branches of a union match, zod and valibot take the first and
+ * silently drop the fields of the others, and a call must not run without part of what it asked for.
+ */
+export function droppedFields(root: Shape, sent: Json, given: Json): Issue[] {
+  return findFields(root, sent, shapesOfFirstBranches, (_, path) => {
+    const kept = path.reduce<Json | undefined>((value, key) => (value as JsonObject | undefined)?.[key], given)
+    return kept === undefined
+      ? 'This field belongs to another alternative. Expected the fields of only one.'
+      : undefined
+  })
+}
+
+function findFields(
+  root: Shape,
+  value: Json,
+  select: (given: readonly Shape[], value: Json) => readonly Shape[],
+  faultOf: (shapes: readonly Shape[], path: Path) => string | undefined,
+): Issue[] {
   const issues: Issue[] = []
   const path: (string | number)[] = []
 
   function visit(given: readonly Shape[], node: Json): void {
     if (given.length === 0) return
-    const shapes = shapesFor(given, node)
+    const shapes = select(given, node)
     if (isJsonArray(node)) {
       node.forEach((item, index) => {
         if (isContainer(item)) descend(index, shapesOfItem(shapes, index), item)
@@ -26,7 +47,8 @@ export function undeclaredFields(root: Shape, value: Json, hidden: readonly stri
         if (issues.length >= MAX_ISSUES) return
         const field = (node as Record<string, Json>)[key] as Json
         if (closed && !shapes.some((shape) => declares(shape, key) || isTested(shape, key))) {
-          issues.push({ path: pointer([...path, key]), message: notDeclared(shapes, path.length === 0 ? hidden : []) })
+          const message = faultOf(shapes, [...path, key])
+          if (message) issues.push({ path: pointer([...path, key]), message })
         } else if (isContainer(field)) descend(key, shapesOfField(shapes, key), field)
       }
     }
@@ -59,6 +81,15 @@ function shapesFor(given: readonly Shape[], value: Json): readonly Shape[] {
       if (branches.some((branch) => found.has(branch) && accepts(branch, value))) continue
       for (const branch of likelyBranches(branches, value)) found.add(branch)
     }
+  }
+  return [...found]
+}
+
+function shapesOfFirstBranches(given: readonly Shape[], value: Json): readonly Shape[] {
+  const found = new Set(given)
+  for (const { refs, allOf, unions } of found) {
+    const firsts = unions.flatMap(({ branches }) => branches.find((branch) => accepts(branch, value)) ?? [])
+    for (const companion of [...refs, ...allOf, ...firsts]) found.add(companion)
   }
   return [...found]
 }

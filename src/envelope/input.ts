@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { advertise } from './advertise.js'
-import { notDeclared, undeclaredFields } from './closed.js'
+import { droppedFields, notDeclared, undeclaredFields } from './closed.js'
 import { Copier, JsonFault } from './copy.js'
 import { explain } from './explain.js'
 import { type Issue, isJsonObject, type JsonObject, kindOf, MAX_ISSUES, pointer, type SizeLimits } from './json.js'
@@ -35,6 +35,7 @@ export function compileInput(schema: Schema, options: SchemaOptions & { bound?: 
   const { declared, root, warnings } = loadSchema(schema, 'input', options)
   const library = libraryOf(schema)
   const bound = options.bound ?? []
+  const mayDrop = library !== undefined && JSON.stringify(declared).includes('"anyOf"')
   const topLevel = withCompanions(root)
   if (!hasType(root, {})) throw new SchemaError('Arguments are always an object. Put this schema in a named property.')
   for (const name of bound) {
@@ -54,8 +55,9 @@ export function compileInput(schema: Schema, options: SchemaOptions & { bound?: 
     if (result.issues) return { ok: false, issues: maskBound(libraryIssues(result.issues, sent, declared)) }
     try {
       const value = new Copier('plain', limits).copy(result.value)
-      if (isJsonObject(value)) return { ok: true, value }
-      throw new TypeError(`Expected an object, but got ${kindOf(value)}.`)
+      if (!isJsonObject(value)) throw new TypeError(`Expected an object, but got ${kindOf(value)}.`)
+      const dropped = mayDrop ? droppedFields(root, sent, value) : []
+      return dropped.length > 0 ? { ok: false, issues: maskBound(dropped) } : { ok: true, value }
     } catch (cause) {
       if (cause instanceof JsonFault && cause.kind === 'too_large') {
         return { ok: false, issues: [{ path: cause.path, message: cause.problem }] }

@@ -31,12 +31,23 @@ function asJson(schema: unknown): JsonObject {
   const advice = 'Expected JSON Schema, or a whole zod 4, valibot or arktype schema such as z.object({ ... }).'
   if (!isJsonObject(schema)) throw new SchemaError(advice)
   // `{ id: z.string() }` would otherwise read as a schema of unknown keywords, which allows anything.
-  if (Object.values(schema).some((value) => libraryOf(value as Schema))) throw new SchemaError(advice)
+  if (holdsLibrarySchema(schema)) throw new SchemaError(`The two kinds of schema cannot be mixed. ${advice}`)
   try {
     return copyJson(schema, SCHEMA_LIMITS) as JsonObject
   } catch (cause) {
     throw new SchemaError(`The schema is not JSON (${(cause as Error).message}) ${advice}`, { cause })
   }
+}
+
+function holdsLibrarySchema(schema: object): boolean {
+  const found = new Set([schema])
+  for (const node of found) {
+    for (const value of Object.values(node)) {
+      if (libraryOf(value)) return true
+      if (typeof value === 'object' && value !== null) found.add(value)
+    }
+  }
+  return false
 }
 
 function exportFrom({ vendor, jsonSchema }: Library, side: 'input' | 'output'): unknown {
@@ -101,6 +112,12 @@ function exportOptions(vendor: string, side: 'input' | 'output'): Record<string,
       if (side === 'input' && NEVER_JSON.has(type)) throw new Error(`JSON has no ${type}`)
     }
     return { overrideAction, overrideSchema, errorMode: 'ignore' }
+  }
+  if (vendor === 'arktype' && side === 'input') {
+    const date = () => {
+      throw new Error('JSON has no Date')
+    }
+    return { fallback: { date } }
   }
   return undefined
 }
