@@ -1,0 +1,103 @@
+import type { Issue, Json } from '../envelope/json.js'
+import type { UntrustedSource } from '../tool/definition.js'
+import type { Status } from '../tool/outcome.js'
+import type { Duplicate, Operation, Rule } from './operation.js'
+import type { AuditRow } from './store.js'
+
+/** Types may be added. */
+export type AuditType =
+  | 'refused'
+  | 'requested'
+  | 'approved'
+  | 'approval_voided'
+  | 'rejected'
+  | 'cancelled'
+  | 'expired'
+  | 'dispatched'
+  | 'succeeded'
+  | 'failed'
+  | 'unknown'
+  | 'repeated'
+  | 'reconciled'
+  | 'settled'
+  | 'late_result'
+  | 'decision_refused'
+  | 'flood'
+  | 'untrusted_cleared'
+  | 'archived'
+
+export interface AuditEntry {
+  readonly type: AuditType
+  readonly traceId: string
+  readonly service: string
+  /** The requester. */
+  readonly actorId?: string
+  readonly roles?: readonly string[]
+  readonly conversationId?: string
+  readonly tool?: string
+  readonly operationId?: string
+  readonly attempt?: number
+  /** Set on each record that stands for an outcome. */
+  readonly status?: Status
+  readonly code?: string
+  /** Why: what the model was told, or what a person gave as their reason. */
+  readonly reason?: string
+  /** A hook's own error text, which the model never sees. */
+  readonly error?: string
+  readonly issues?: readonly Issue[]
+
+  /** The provider's call id, for correlation only. */
+  readonly callId?: string
+  /** The trace that a repeat came under, where it is not the operation's own. */
+  readonly callTraceId?: string
+  /** The name that was asked for, when no such tool was available. */
+  readonly requestedTool?: string
+  /** Redacted: a value that is withheld appears as `{ $redacted: { length, digest? } }`. */
+  readonly arguments?: Json
+  readonly resources?: readonly string[]
+  /** The explicit key, or `derived`. Downstream services see `operationId` as the idempotency key. */
+  readonly key?: string
+  readonly decision?: 'allow' | 'deny' | 'ask'
+  readonly rule?: Rule
+  readonly summary?: string
+  readonly digest?: string
+  readonly expiresAt?: number
+  readonly duplicate?: Duplicate
+  readonly untrusted?: readonly UntrustedSource[]
+  /** Who approved, rejected or settled, or tried to. */
+  readonly by?: { readonly id: string; readonly tenantId: string; readonly roles: readonly string[] }
+  readonly approvers?: readonly string[]
+  readonly charges?: Readonly<Record<string, number>>
+  readonly scopes?: readonly string[]
+  /** What the tool's `fetch` and `files` refused. */
+  readonly confined?: readonly { readonly cause: string; readonly message: string }[]
+  /** What would have stopped the call, had the gate not been only observing. */
+  readonly observed?: readonly { readonly code: string; readonly message: string }[]
+  /** How many calls a `flood` record stands for. */
+  readonly count?: number
+  /** The last record that an `archived` record accounts for. */
+  readonly through?: { readonly seq: number; readonly hash: string }
+}
+
+export interface AuditEvent extends AuditEntry {
+  readonly tenantId: string
+  /** Its place in the tenant's chain, from 1. */
+  readonly seq: number
+  readonly at: number
+  readonly keyId?: string
+  /** The `hash` of the record before it. */
+  readonly previous: string
+  /** The seal of this record's JSON text, without `hash`. */
+  readonly hash: string
+}
+
+export const eventOf = (row: AuditRow): AuditEvent => ({ ...JSON.parse(row.body), hash: row.hash })
+
+export const about = (operation: Operation) => ({
+  traceId: operation.traceId,
+  service: operation.service,
+  actorId: operation.actor.id,
+  tool: operation.tool,
+  operationId: operation.id,
+  attempt: operation.attempt,
+})

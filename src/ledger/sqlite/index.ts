@@ -1,0 +1,69 @@
+import type { DatabaseSync, SQLInputValue } from 'node:sqlite'
+import { CallsealError } from '../../tool/errors.js'
+import { auditClauses } from '../audit-sql.js'
+import type { OperationRow, Store } from '../store.js'
+import { openDatabase, unavailable, whenUnlocked } from './driver.js'
+import { OPERATION, Rows, TAGGED } from './rows.js'
+import { prepareLedger } from './schema.js'
+import { sharedTransactions } from './transactions.js'
+
+/**
+ * A ledger in one SQLite file, which processes on one machine can share. The file is created if it is missing;
+ * `':memory:'` gives one for tests. Throws `store_unavailable` or `unsupported_format`.
+ */
+export function sqliteStore(path: string): Store {
+  // SQLite reads an empty path as a temporary file, which would forget every key on restart.
+  if (typeof path !== 'string' || !path) throw new CallsealError('invalid_option', 'sqliteStore needs a file path.')
+  const database = openLedger(path)
+  const rows = new Rows(database)
+  const select = <Row>(sql: string, ...values: SQLInputValue[]) =>
+    whenUnlocked(path, () => rows.all<Row>(sql, ...values))
+  let isOpen = true
+
+  return {
+    transact: sharedTransactions(path, database, rows),
+    operation: async (id) => (await select<OperationRow>(`${OPERATION} WHERE id = ?`, id))[0],
+    tagged: ({ tenantId, tag, afterId, limit }) =>
+      select(`${TAGGED} AND operation_id > ? ORDER BY operation_id LIMIT ?`, tenantId, tag, afterId, limit),
+    due: ({ state, until, after, limit }) =>
+      select(
+        `SELECT id, tenant_id AS tenantId, due_at AS dueAt FROM operations
+         WHERE state = ? AND due_at <= ? AND (due_at, id) > (?, ?) ORDER BY due_at, id LIMIT ?`,
+        ...[state, until, after.dueAt, after.id, limit],
+      ),
+    expiredSlots: ({ until, limit }) =>
+      select('SELECT tenant_id AS tenantId, name FROM slots WHERE expires_at <= ? LIMIT ?', until, limit),
+    audit(query) {
+      const { sql, values } = auditClauses(query, '?')
+      const columns = 'seq, at, trace_id AS traceId, actor_id AS actorId, tool, status, code, body, hash'
+      return select(`SELECT ${columns} FROM audit ${sql}`, ...values)
+    },
+    tally: ({ tenantId, from, to, periodMs }) =>
+      select(
+        `SELECT at - (at - ?2) % ?4 AS at, status, code, count(*) AS count FROM audit INDEXED BY audit_by_time
+         WHERE tenant_id = ?1 AND audit.at >= ?2 AND audit.at < ?3 AND status IS NOT NULL GROUP BY 1, 2, 3 ORDER BY 1`,
+        ...[tenantId, from, to, periodMs],
+      ),
+    async tenants({ after, limit }) {
+      const sql = 'SELECT tenant_id AS id FROM chains WHERE tenant_id > ? ORDER BY tenant_id LIMIT ?'
+      return (await select<{ id: string }>(sql, after, limit)).map(({ id }) => id)
+    },
+    clock: async () => undefined,
+    async close() {
+      if (isOpen) database.close()
+      isOpen = false
+    },
+  }
+}
+
+function openLedger(path: string): DatabaseSync {
+  let database: DatabaseSync | undefined
+  try {
+    database = openDatabase(path)
+    prepareLedger(database, path)
+    return database
+  } catch (error) {
+    database?.close()
+    throw unavailable(path, error)
+  }
+}

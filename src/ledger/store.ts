@@ -1,0 +1,130 @@
+/**
+ * What the ledger needs from a database. A store keeps rows and knows no rule.
+ * Each method rejects with a `CallsealError` (`store_unavailable` or `unsupported_format`) that says why.
+ */
+export interface Store {
+  /**
+   * Reads `wanted`, calls `decide`, and commits its changes, as if nothing else touched the tenant meanwhile.
+   * `decide` is synchronous and has no side effect, so a store may call it again. It must not be called again
+   * once a commit may have happened.
+   */
+  transact(tenantId: string, wanted: Wanted, decide: (found: Found) => Changes | undefined): Promise<void>
+  operation(id: string): Promise<OperationRow | undefined>
+  /** Operations that carry a tag, by id. */
+  tagged(query: { tenantId: string; tag: string; afterId: string; limit: number }): Promise<OperationRow[]>
+  /** Operations of all tenants in one state, due by `until`, ordered by `dueAt` and id. */
+  due(query: { state: string; until: number; after: Due; limit: number }): Promise<(Due & { tenantId: string })[]>
+  expiredSlots(query: { until: number; limit: number }): Promise<{ tenantId: string; name: string }[]>
+  audit(query: AuditRowQuery): Promise<AuditRow[]>
+  /** Counts the records that have a status, by status, code and period. */
+  tally(query: { tenantId: string; from: number; to: number; periodMs: number }): Promise<TallyRow[]>
+  /** Tenants that have a chain, in order. */
+  tenants(query: { after: string; limit: number }): Promise<string[]>
+  /** The database's own time, if several machines share it. */
+  clock(): Promise<number | undefined>
+  close(): Promise<void>
+}
+
+export interface Wanted {
+  readonly operations: readonly string[]
+  readonly tags: readonly string[]
+  readonly slots: readonly string[]
+}
+
+export interface Found {
+  /** As `Store.clock`. */
+  readonly clock?: number
+  readonly head: ChainHead | undefined
+  /** The tenant's operations that were named, or carry a wanted tag. One may come more than once. */
+  readonly operations: readonly OperationRow[]
+  readonly slots: readonly SlotRow[]
+}
+
+export interface Changes {
+  /** False when losing these changes in a power cut would be safe. */
+  readonly durable: boolean
+  readonly head: ChainHead | undefined
+  readonly audit: readonly AuditRow[]
+  readonly operations: readonly OperationRow[]
+  readonly addedTags: readonly TagRow[]
+  readonly removedTags: readonly TagRow[]
+  readonly slots: readonly SlotRow[]
+  readonly removedSlots: readonly string[]
+}
+
+export interface ChainHead {
+  readonly seq: number
+  readonly hash: string
+  /** Which secret sealed the last record; empty for none. */
+  readonly keyId: string
+}
+
+export interface OperationRow {
+  readonly id: string
+  readonly tenantId: string
+  readonly state: string
+  /** When time alone next changes the operation. */
+  readonly dueAt: number | null
+  readonly body: string
+}
+
+export interface Due {
+  readonly dueAt: number
+  readonly id: string
+}
+
+/** Tags are the ledger's one index over live operations: by key, by resource, by what they wait for. */
+export interface TagRow {
+  readonly tag: string
+  readonly operationId: string
+}
+
+/** A small named value of one tenant: a budget, a counter, a conversation's mark. */
+export interface SlotRow {
+  readonly name: string
+  readonly expiresAt: number | null
+  readonly body: string
+}
+
+/** `body` is the exact text that `hash` covers. The other columns repeat parts of it, for look-ups. */
+export interface AuditRow {
+  readonly seq: number
+  readonly at: number
+  readonly traceId: string
+  readonly actorId: string | null
+  readonly tool: string | null
+  readonly status: string | null
+  readonly code: string | null
+  readonly body: string
+  readonly hash: string
+}
+
+export interface AuditFilter {
+  readonly tenantId: string
+  readonly traceId?: string
+  readonly actorId?: string
+  readonly tool?: string
+  readonly status?: string
+  readonly code?: string
+  /** From this time on. */
+  readonly from?: number
+  /** Up to, and not including, this time. */
+  readonly to?: number
+  /** Only records with a greater `seq`: the last one of the page before. */
+  readonly after?: number
+  /** Only records with a smaller `seq`. */
+  readonly before?: number
+}
+
+export interface AuditRowQuery extends AuditFilter {
+  readonly limit: number
+  readonly newestFirst?: boolean
+}
+
+export interface TallyRow {
+  /** The start of the period: `from` plus a whole number of `periodMs`. */
+  readonly at: number
+  readonly status: string
+  readonly code: string | null
+  readonly count: number
+}

@@ -1,0 +1,82 @@
+import type { PlainDefinition } from './definition.js'
+
+type Expectation = readonly [wanted: string, holds: (value: unknown) => boolean]
+
+const MAX_TIMER_MS = 2 ** 31 - 1
+const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null
+const isNames = (value: unknown) => Array.isArray(value) && value.every((item) => typeof item === 'string' && item)
+const isBetween = (value: unknown, low: number, high: number) =>
+  typeof value === 'number' && value >= low && value <= high
+
+const hook: Expectation = ['a function', (value) => typeof value === 'function']
+const flag: Expectation = ['true or false', (value) => typeof value === 'boolean']
+const names: Expectation = ['a list of names', isNames]
+const object: Expectation = ['an object', isObject]
+// An arktype schema is a function.
+const schema: Expectation = ['a schema', (value) => isObject(value) || typeof value === 'function']
+const oneOf = (...values: unknown[]): Expectation => [`one of ${values.join(', ')}`, (value) => values.includes(value)]
+
+const isBudget = (value: unknown) =>
+  isObject(value) &&
+  Object.keys(value).every((key) => ['name', 'per', 'windowMs', 'limit', 'cost'].includes(key)) &&
+  isNames([value.name]) &&
+  ['actor', 'tenant', 'conversation'].includes(String(value.per)) &&
+  Number.isSafeInteger(value.windowMs) &&
+  isBetween(value.windowMs, 1, Number.MAX_SAFE_INTEGER / 2) &&
+  isBetween(value.limit, 0, Number.MAX_SAFE_INTEGER) &&
+  (value.cost === undefined || typeof value.cost === 'function')
+
+const expectations: Record<keyof PlainDefinition, Expectation> = {
+  name: [
+    '1 to 128 visible characters with no space',
+    (value) => typeof value === 'string' && /^[^\p{C}\p{Z}]{1,128}$/u.test(value),
+  ],
+  description: ['text', (value) => typeof value === 'string'],
+  effect: oneOf('read', 'write', 'destructive'),
+  input: schema,
+  output: schema,
+  authorize: hook,
+  execute: hook,
+  resource: hook,
+  operationKey: hook,
+  load: hook,
+  check: hook,
+  review: hook,
+  reconcile: hook,
+  inert: names,
+  sensitive: names,
+  roles: names,
+  unsafeModelFields: names,
+  version: ['text or a number', (value) => typeof value === 'string' || Number.isFinite(value)],
+  bind: ['an object of functions', (value) => isObject(value) && Object.values(value).every(hook[1])],
+  onRepeat: oneOf('replay', 'run'),
+  timeoutMs: [`from 1 to ${MAX_TIMER_MS} milliseconds`, (value) => isBetween(value, 1, MAX_TIMER_MS)],
+  settleAfterMs: ['0 or more milliseconds', (value) => isBetween(value, 0, Number.MAX_SAFE_INTEGER)],
+  budgets: [
+    "a list of { name, per: 'actor' | 'tenant' | 'conversation', windowMs, limit, cost? } with distinct names",
+    (value) =>
+      Array.isArray(value) && value.every(isBudget) && new Set(value.map(({ name }) => name)).size === value.length,
+  ],
+  network: object,
+  files: object,
+  scopes: [
+    '{ read?: [...], write?: [...] }',
+    (value) =>
+      isObject(value) && Object.entries(value).every(([key, list]) => ['read', 'write'].includes(key) && isNames(list)),
+  ],
+  untrusted: flag,
+  unsafeAfterUntrusted: flag,
+}
+
+const required = new Set(['name', 'description', 'effect', 'input', 'output', 'authorize', 'execute'])
+
+/** The first mistake in a definition's shape. A misspelt key is one, since it would silently drop a protection. */
+export function mistakeIn(definition: PlainDefinition): string | undefined {
+  const stray = Object.keys(definition).find((key) => !Object.hasOwn(expectations, key))
+  if (stray) return `\`${stray}\` is not an option. The options are ${Object.keys(expectations).join(', ')}.`
+  for (const [key, [wanted, holds]] of Object.entries(expectations)) {
+    const value = definition[key as keyof PlainDefinition]
+    if (value === undefined ? required.has(key) : !holds(value)) return `\`${key}\` must be ${wanted}.`
+  }
+  return undefined
+}

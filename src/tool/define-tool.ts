@@ -1,0 +1,119 @@
+import { declaredFields } from '../envelope/fields.js'
+import { compileInput, type InputSchema } from '../envelope/input.js'
+import { compileOutput, type OutputSchema } from '../envelope/output.js'
+import type { InferOutput, Schema, SchemaOptions } from '../envelope/schema.js'
+import { mistakeIn } from './check-definition.js'
+import type { Effect, PlainDefinition, ToolDefinition } from './definition.js'
+import { CallsealError, describeError } from './errors.js'
+import { looksLikeIdentity } from './identity-fields.js'
+import type { FilesPolicy, NetworkPolicy } from './reach.js'
+
+declare const OUTPUT: unique symbol
+const COMPILED = Symbol.for('callseal.tool')
+
+/** Made by `defineTool`. It can be run only through a gate. */
+export interface Tool<Name extends string = string, Output = unknown> {
+  readonly name: Name
+  readonly description: string
+  readonly effect: Effect
+  /** Things about its schemas that its author should know, such as a format that cannot be enforced. */
+  readonly warnings: readonly string[]
+  readonly [OUTPUT]?: Output
+}
+
+export interface CompiledTool {
+  readonly definition: PlainDefinition
+  readonly input: InputSchema
+  readonly output: OutputSchema
+  /** Paths of the input's declared fields, with `*` for an array's items. */
+  readonly declaredPaths: ReadonlySet<string>
+  /** Paths of the sensitive and inert fields. */
+  readonly privatePaths: ReadonlySet<string>
+  readonly onRepeat: 'replay' | 'run'
+  readonly timeoutMs: number
+  readonly settleAfterMs: number
+}
+
+/**
+ * Declares a tool: its schemas, who may call it, when a person must agree, and how it runs.
+ * Throws `invalid_tool` for a mistake in the definition.
+ */
+export function defineTool<
+  const Name extends string,
+  const Input extends Schema,
+  const Output extends Schema,
+  Facts = undefined,
+  const Inert extends string = never,
+  const BudgetName extends string = never,
+  Network extends NetworkPolicy | undefined = undefined,
+  Files extends FilesPolicy | undefined = undefined,
+>(
+  definition: ToolDefinition<Name, Input, Output, Facts, Inert, BudgetName, Network, Files>,
+): Tool<Name, InferOutput<Output>> {
+  return compileTool(definition as unknown as PlainDefinition) as Tool<Name, InferOutput<Output>>
+}
+
+/** `defineTool` for definitions that are built at run time. */
+export function compileTool(written: PlainDefinition, options: SchemaOptions = {}): Tool {
+  const definition = Object.freeze({ ...written })
+  const { name, description, effect } = definition
+  try {
+    const compiled = compile(definition, options)
+    const warnings = [...compiled.input.warnings, ...compiled.output.warnings]
+    return Object.freeze(Object.defineProperty({ name, description, effect, warnings }, COMPILED, { value: compiled }))
+  } catch (cause) {
+    throw new CallsealError('invalid_tool', `Tool ${JSON.stringify(name)}: ${describeError(cause)}`, { cause })
+  }
+}
+
+export const isTool = (value: unknown): value is Tool =>
+  typeof value === 'object' && value !== null && COMPILED in value
+
+export function compiledOf(tool: Tool): CompiledTool {
+  if (!isTool(tool)) throw new CallsealError('invalid_tool', 'Each tool must be made by defineTool.')
+  return Reflect.get(tool, COMPILED)
+}
+
+function compile(definition: PlainDefinition, options: SchemaOptions): CompiledTool {
+  const mistake = mistakeIn(definition)
+  if (mistake) throw new Error(mistake)
+
+  const { inert = [], sensitive = [], unsafeModelFields = [] } = definition
+  const bound = Object.keys(definition.bind ?? {})
+  const input = compileInput(definition.input, { ...options, bound })
+  const fields = declaredFields(input.declared)
+  const declaredPaths = new Set(fields.map(({ path }) => path))
+  const privatePaths = [...inert.map(fieldPath), ...sensitive.map((name) => (name[0] === '/' ? name : fieldPath(name)))]
+  const boundPaths = bound.map(fieldPath)
+
+  const missing = [...privatePaths, ...boundPaths].find((path) => !declaredPaths.has(path))
+  if (missing)
+    throw new Error(`\`inert\`, \`sensitive\` or \`bind\` names ${missing}, which the input does not declare.`)
+
+  const identity = fields.find(
+    ({ name, path }) =>
+      looksLikeIdentity(name) &&
+      !unsafeModelFields.includes(name) &&
+      !boundPaths.some((boundPath) => `${path}/`.startsWith(`${boundPath}/`)),
+  )
+  if (identity) {
+    throw new Error(
+      `the input lets the model set ${identity.path}. Read identity from \`actor\`, fill the field with \`bind\`, or name it in \`unsafeModelFields\`.`,
+    )
+  }
+
+  return {
+    definition,
+    input,
+    output: compileOutput(definition.output, options),
+    declaredPaths,
+    privatePaths: new Set(privatePaths),
+    // A read that was replayed would be stale.
+    onRepeat: definition.effect === 'read' ? 'run' : (definition.onRepeat ?? 'replay'),
+    timeoutMs: Math.ceil(definition.timeoutMs ?? 30_000),
+    // Longer than the retries and queues of common HTTP clients and proxies.
+    settleAfterMs: definition.settleAfterMs ?? 5 * 60_000,
+  }
+}
+
+export const fieldPath = (name: string): string => `/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`

@@ -1,0 +1,159 @@
+import type { JsonObject } from '../envelope/json.js'
+import type { InferInput, InferOutput, Schema } from '../envelope/schema.js'
+import type { Actor } from './actor.js'
+import type { Allow, Decision, Deny } from './decision.js'
+import type { Credentials, FilesPolicy, NetworkPolicy, ScopedFiles, Scopes } from './reach.js'
+
+export type Effect = 'read' | 'write' | 'destructive'
+
+type Awaitable<Value> = Value | PromiseLike<Value>
+type Without<Args, Field extends string> = Args extends unknown ? Omit<Args, Field> : never
+type FieldOf<Args> = Args extends unknown ? keyof Args & string : never
+
+/** A result of an `untrusted` tool that the model has been given. */
+export type UntrustedSource = { readonly tool: string; readonly resources: readonly string[] }
+
+export interface Conversation {
+  readonly id?: string
+  /** Empty until the model has read an untrusted result. */
+  readonly untrusted: readonly UntrustedSource[]
+}
+
+export interface CallContext<Args> {
+  readonly args: Args
+  readonly actor: Actor
+}
+
+export interface LoadContext<Args> extends CallContext<Args> {
+  readonly conversation: Conversation
+  /** For the tool's `read` scopes only. */
+  readonly credentials: Credentials
+  readonly signal: AbortSignal
+}
+
+export interface DecidingContext<Args, Facts, BudgetName extends string> extends CallContext<Args> {
+  readonly facts: Facts
+  readonly conversation: Conversation
+  /** What each of the tool's budgets holds before this call. Calls that read it decide one at a time. */
+  readonly spent: Readonly<Record<BudgetName, number>>
+}
+
+export interface RunContext<Args> extends CallContext<Args> {
+  /** Unique to the operation and the same for all its attempts. Pass it downstream. */
+  readonly idempotencyKey: string
+  readonly credentials: Credentials
+  readonly signal: AbortSignal
+}
+
+type Reach<Network, Files> = (Network extends NetworkPolicy ? { readonly fetch: typeof fetch } : unknown) &
+  (Files extends FilesPolicy ? { readonly files: ScopedFiles } : unknown)
+
+/** What a reviewer is shown. A change to `summary` or `facts` voids approvals; a change to `context` does not. */
+export interface Review {
+  readonly summary: string
+  readonly facts?: object
+  readonly context?: object
+}
+
+export type Reconciliation<Output> =
+  { readonly status: 'succeeded'; readonly output: Output } | { readonly status: 'failed' | 'unknown' }
+
+export interface Budget<Args = JsonObject, Facts = unknown, Name extends string = string> {
+  /** Tools that use the same name share the budget. */
+  readonly name: Name
+  readonly per: 'actor' | 'tenant' | 'conversation'
+  readonly windowMs: number
+  readonly limit: number
+  /** Default 1, which makes the budget a rate limit. */
+  readonly cost?: (context: CallContext<Args> & { readonly facts: Facts }) => Awaitable<number>
+}
+
+/** The hooks that decide never see inert fields, in their types or in their values. */
+export interface Hooks<Args, DecidingArgs, Facts, Output, BudgetName extends string, Scoped> {
+  /** What the call acts on. Writes on one resource take turns, within a tenant. */
+  readonly resource?: (context: CallContext<DecidingArgs>) => Awaitable<string | readonly string[]>
+  /** The call's identity, in place of the key derived from its arguments. It is kept for 30 days. */
+  readonly operationKey?: (context: CallContext<DecidingArgs>) => Awaitable<string>
+  /** The authoritative state, which becomes `facts`. `null` or `undefined` refuses the call as `not_found`. */
+  readonly load?: (context: LoadContext<DecidingArgs>) => Awaitable<Facts | null | undefined>
+  /** May this actor do this? It is asked for repeats too, so rules on state that the call changes go in `check`. */
+  readonly authorize: (context: DecidingContext<DecidingArgs, Facts, BudgetName>) => Awaitable<Decision>
+  /** Business rules. A repeat is answered without them. */
+  readonly check?: (context: DecidingContext<DecidingArgs, Facts, BudgetName>) => Awaitable<Allow | Deny>
+  readonly review?: (context: DecidingContext<DecidingArgs, Facts, BudgetName>) => Awaitable<Review>
+  readonly budgets?: readonly Budget<DecidingArgs, Facts, BudgetName>[]
+  /** Throw `ToolFailure` when nothing changed. Any other throw leaves a write `unknown`. */
+  readonly execute: (context: RunContext<Args> & { readonly facts: Facts } & Scoped) => Awaitable<Output>
+  /** Asks the downstream service what became of an `unknown` operation. */
+  readonly reconcile?: (context: RunContext<DecidingArgs> & Scoped) => Awaitable<Reconciliation<Output>>
+}
+
+export interface Settings<Field extends string = string> {
+  readonly description: string
+  readonly effect: Effect
+  /** Only actors with one of these roles can see or call the tool. */
+  readonly roles?: readonly string[]
+  /** Change it when the tool's meaning changes; approvals that are waiting become void. */
+  readonly version?: string | number
+  /** Fields that the model never sees, filled from trusted context. */
+  readonly bind?: {
+    readonly [Name in Field]?: (context: { readonly actor: Actor; readonly conversationId?: string }) => unknown
+  }
+  /** Kept out of the audit trail: top-level field names, or paths such as `/card/number`. */
+  readonly sensitive?: readonly (Field | `/${string}`)[]
+  /** `'run'` suits a write whose repeat is harmless or wanted. Default `'replay'`. */
+  readonly onRepeat?: 'replay' | 'run'
+  /** The deadline of `execute`, and the longest wait for a resource. Default 30 s. */
+  readonly timeoutMs?: number
+  /** How long past the deadline `reconcile`'s `failed` is believed. Default 5 minutes. */
+  readonly settleAfterMs?: number
+  readonly scopes?: Scopes
+  /** The result holds text that strangers wrote. After it, writes in the conversation need a person. */
+  readonly untrusted?: boolean
+  /** Lets this write run with no confirmation after an untrusted result. */
+  readonly unsafeAfterUntrusted?: boolean
+  /** Fields that look like identity, such as `tenant_id`, which the model may set all the same. */
+  readonly unsafeModelFields?: readonly string[]
+}
+
+export interface ToolDefinition<
+  Name extends string,
+  Input extends Schema,
+  Output extends Schema,
+  Facts,
+  Inert extends string,
+  BudgetName extends string,
+  Network,
+  Files,
+> extends Settings<FieldOf<InferOutput<Input>>>,
+    Hooks<
+      InferOutput<Input>,
+      [Inert] extends [never] ? InferOutput<Input> : Without<InferOutput<Input>, Inert>,
+      Facts,
+      NoInfer<InferInput<Output>>,
+      BudgetName,
+      Reach<Network, Files>
+    > {
+  readonly name: Name
+  readonly input: Input
+  /** Fields that it does not declare are dropped from the result. */
+  readonly output: Output
+  /** Top-level free-text fields that only `execute` and the reviewer ever see. */
+  readonly inert?: readonly (Inert & NoInfer<FieldOf<InferOutput<Input>>>)[]
+  /** Gives `execute` a `fetch` that reaches only these origins. */
+  readonly network?: Network
+  /** Gives `execute` `files`, confined to one folder. */
+  readonly files?: Files
+}
+
+/** A definition as the pipeline sees it, with the types that were inferred for its author set aside. */
+export interface PlainDefinition
+  extends Settings,
+    Hooks<JsonObject, JsonObject, unknown, unknown, string, { fetch?: typeof fetch; files?: ScopedFiles }> {
+  readonly name: string
+  readonly input: Schema
+  readonly output: Schema
+  readonly inert?: readonly string[]
+  readonly network?: NetworkPolicy
+  readonly files?: FilesPolicy
+}

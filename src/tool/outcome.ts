@@ -1,0 +1,75 @@
+import type { Issue } from '../envelope/json.js'
+
+export type RefusalCode =
+  | 'unknown_tool'
+  | 'malformed_arguments'
+  | 'invalid_arguments'
+  | 'too_large'
+  | 'incomplete_call'
+  | 'not_found'
+  | 'denied'
+  | 'rule_failed'
+  | 'policy_error'
+  | 'key_conflict'
+  | 'limit_exceeded'
+  | 'resource_busy'
+  | 'approval_rejected'
+  | 'approval_expired'
+  | 'cancelled'
+
+export type UnknownCode = 'timeout' | 'tool_error' | 'interrupted' | 'unrecorded'
+
+/** Who still has to answer. */
+export interface Needs {
+  /** The requester. */
+  readonly confirmation: boolean
+  /** This many other people, each holding one of `roles`. */
+  readonly approvals: number
+  readonly roles: readonly string[]
+}
+
+interface Approval {
+  /** Names exactly what is being asked. An approver passes it to `gate.approve`; never show it to the model. */
+  readonly digest: string
+  /** Milliseconds since 1970, like every time in Callseal. */
+  readonly expiresAt: number
+  readonly needs: Needs
+}
+
+// Every key can be read on every outcome, so that `outcome.code` needs no narrowing first.
+type Variant<Own> = Readonly<
+  Own & { traceId: string; operationId?: string } & {
+    [Key in Exclude<
+      'code' | 'message' | 'output' | 'replayed' | 'issues' | 'approval' | 'retryAt',
+      keyof Own
+    >]?: undefined
+  }
+>
+
+/** How a call ended, or where it stands. The five statuses are closed; codes may be added. */
+export type Outcome<Output = unknown> =
+  | Variant<{ status: 'succeeded'; output: Output; replayed?: true; message?: string }>
+  | Variant<{ status: 'succeeded'; code: 'output_withheld'; message: string; replayed?: true }>
+  | Variant<{ status: 'refused'; code: RefusalCode; message: string; issues?: readonly Issue[]; retryAt?: number }>
+  | Variant<{
+      status: 'pending'
+      code: 'approval_required' | 'possible_duplicate'
+      message: string
+      operationId: string
+      approval: Approval
+    }>
+  | Variant<{ status: 'pending'; code: 'in_progress'; message: string; operationId: string }>
+  | Variant<{ status: 'failed'; code: 'tool_failed'; message: string }>
+  | Variant<{ status: 'unknown'; code: UnknownCode; message: string }>
+
+export type Status = Outcome['status']
+
+/** Why nothing ran, before it is recorded and becomes an outcome. */
+export interface Refusal {
+  readonly code: RefusalCode
+  readonly message: string
+  readonly issues?: readonly Issue[]
+  readonly retryAt?: number
+  /** A hook's error text: for the audit trail, never for the model. */
+  readonly error?: string
+}
