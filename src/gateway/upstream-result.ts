@@ -1,0 +1,63 @@
+import { isJsonObject, type Json, type JsonObject, shorten } from '../envelope/json.js'
+import type { UpstreamResult, UpstreamTool } from './upstream.js'
+
+/** What every gateway tool returns from `execute` and `reconcile`. */
+export interface UpstreamOutput {
+  readonly content: readonly JsonObject[]
+  readonly structuredContent?: Json
+}
+
+export interface ResultShape {
+  /** The tool's `output`. */
+  readonly schema: JsonObject
+  /** What `execute` returns for a result that is not an error. */
+  outputOf(result: UpstreamResult): UpstreamOutput
+}
+
+const MAX_ERROR_LENGTH = 4_000
+const AS_IT_CAME: ResultShape = {
+  schema: { type: 'object', properties: { content: { type: 'array' }, structuredContent: {} }, required: ['content'] },
+  outputOf: ({ content, structuredContent }) => ({ content, structuredContent }),
+}
+
+/**
+ * With neither an output schema nor `keep`, a result passes whole. Otherwise only its data passes, trimmed by the gate:
+ * the text beside the data would bring back every field that was dropped. Images and the like stay, except with `keep`.
+ * @param keep a schema that declares the fields to keep, in place of the server's own.
+ */
+export function shapeOfResult(tool: UpstreamTool, keep?: JsonObject): ResultShape {
+  const declared = keep ?? tool.outputSchema
+  if (declared === undefined || declared === null) return AS_IT_CAME
+  return {
+    schema: {
+      type: 'object',
+      // Its own `$id` keeps the schema's references pointing into itself.
+      properties: {
+        content: { type: 'array' },
+        structuredContent: isJsonObject(declared) ? { $id: 'callseal://schema/result', ...declared } : declared,
+      },
+      required: ['content', 'structuredContent'],
+    },
+    outputOf: (result) => ({
+      content: keep ? [] : result.content.filter(({ type }) => type !== 'text'),
+      structuredContent: dataOf(result),
+    }),
+  }
+}
+
+/** A result's structured content, or else its text read as JSON. For `facts`. Nothing if it has neither. */
+export function dataOf(result: UpstreamResult): Json | undefined {
+  if (result.structuredContent !== undefined) return result.structuredContent
+  try {
+    return JSON.parse(textOf(result))
+  } catch {
+    return undefined
+  }
+}
+
+export const textOf = ({ content }: UpstreamResult): string =>
+  content.flatMap(({ type, text }) => (type === 'text' ? [text] : [])).join('\n')
+
+/** The message of the `ToolFailure` for an `isError` result. */
+export const errorTextOf = (result: UpstreamResult): string =>
+  shorten(textOf(result), MAX_ERROR_LENGTH) || 'The server reported an error and gave no reason.'
