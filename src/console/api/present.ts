@@ -1,0 +1,76 @@
+import { contextOf } from '../../gate/create-gate.js'
+import type { Gate } from '../../gate/gate-api.js'
+import type { OperationView } from '../../gate/operation-view.js'
+import { holdsAnyRole } from '../../tool/actor.js'
+import { type CompiledTool, compiledOf } from '../../tool/define-tool.js'
+import type { Action, Holding, OperationDetail, OperationSummary, Stage } from './shapes.js'
+import type { Viewer } from './viewer.js'
+
+/** A ledger may be shared by services whose tools have the same names. */
+function toolOf(gate: Gate, { service, tool }: OperationView): CompiledTool | undefined {
+  const own = service === gate.service ? gate.tools.find(({ name }) => name === tool) : undefined
+  return own && compiledOf(own)
+}
+
+export function stageOf({ status, code, approval, dispatchedAt }: OperationView): Stage {
+  if (status !== 'pending') return status
+  if (code !== 'in_progress') return 'waiting'
+  return approval && (dispatchedAt ?? -1) < approval.requestedAt ? 'approved' : 'running'
+}
+
+export const canRunHere = (gate: Gate, operation: OperationView): boolean =>
+  stageOf(operation) === 'approved' && Boolean(contextOf(gate).options.resolveActor && toolOf(gate, operation))
+
+/** Which buttons to offer. The gate decides again when one is pressed. */
+function actionsOf(gate: Gate, { person, may }: Viewer, operation: OperationView): Action[] {
+  const stage = stageOf(operation)
+  if (stage === 'unknown' && may.settle) {
+    return toolOf(gate, operation)?.definition.reconcile ? ['reconcile', 'settle'] : ['settle']
+  }
+  const { approval, actor } = operation
+  if (!approval || (stage !== 'waiting' && stage !== 'approved')) return []
+  if (stage === 'approved') return canRunHere(gate, operation) ? ['run', 'reject'] : ['reject']
+  const { needs, approvedBy } = approval
+  const isAsked = person.id === actor.id ? needs.confirmation : needs.approvals > 0 && holdsAnyRole(person, needs.roles)
+  return isAsked && !approvedBy.some(({ id }) => id === person.id) ? ['approve', 'reject'] : ['reject']
+}
+
+export function summaryOf(gate: Gate, viewer: Viewer, operation: OperationView): OperationSummary {
+  const { operationId, service, tool, effect, createdAt, code, actor, approval } = operation
+  return {
+    ...{ operationId, service, tool, effect, createdAt, code, actorId: actor.id, stage: stageOf(operation) },
+    summary: approval?.review.summary,
+    expiresAt: approval?.expiresAt,
+    changed: approval?.previous !== undefined,
+    actions: actionsOf(gate, viewer, operation),
+  }
+}
+
+/** Being asked to approve a call gives no right to its result, nor to the requester's attributes. */
+export async function detailOf(gate: Gate, viewer: Viewer, operation: OperationView): Promise<OperationDetail> {
+  const { output, actor, ...shown } = operation
+  const definition = toolOf(gate, operation)?.definition
+  return {
+    ...shown,
+    actor: { id: actor.id, tenantId: actor.tenantId, roles: actor.roles },
+    stage: stageOf(operation),
+    actions: actionsOf(gate, viewer, operation),
+    description: definition?.description,
+    bound: Object.keys(definition?.bind ?? {}),
+    holding: operation.status === 'unknown' ? await holdingOf(gate, operation) : undefined,
+  }
+}
+
+async function holdingOf(gate: Gate, operation: OperationView): Promise<Holding> {
+  const { tenantId, traceId, operationId } = operation
+  const resources = toolOf(gate, operation)?.onRepeat === 'run' ? [] : operation.resources
+  const isHeld = (other: { resources?: readonly string[] }) => other.resources?.some((name) => resources.includes(name))
+  const trace = await gate.audit.list({ tenantId, traceId, newestFirst: true })
+  const dispatch = trace.find((event) => event.type === 'dispatched' && event.operationId === operationId)
+  const [pending, refused] = await Promise.all([
+    gate.operations.list({ tenantId, status: 'pending', limit: 1_000 }),
+    dispatch ? gate.audit.list({ tenantId, code: 'resource_busy', after: dispatch.seq }) : [],
+  ])
+  const [waitingRequests, refusedCalls] = [pending.filter(isHeld).length, refused.filter(isHeld).length]
+  return { resources, budgets: dispatch?.charges ?? {}, waitingRequests, refusedCalls }
+}

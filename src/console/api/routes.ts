@@ -1,0 +1,42 @@
+import { Hono } from 'hono'
+import { bodyLimit } from 'hono/body-limit'
+import { contextOf } from '../../gate/create-gate.js'
+import type { ConsoleOptions } from '../options.js'
+import { Problem } from '../problem.js'
+import type { Door } from '../sign-in/door.js'
+import { auditRoutes } from './audit.js'
+import { BODY_LIMITS } from './input.js'
+import { operationRoutes } from './operations.js'
+import type { Session } from './shapes.js'
+import { sheetOf } from './tools.js'
+import { demand, type SignedIn, viewersUnder } from './viewer.js'
+
+export function apiRoutes(options: ConsoleOptions, door: Door, report: (error: unknown) => void): Hono<SignedIn> {
+  const { gate, describeRules } = options
+  const { now = Date.now, unsafeObserveOnly = false } = contextOf(gate).options
+  const viewerOf = viewersUnder(options.access)
+  const tooLarge = () => {
+    throw new Problem(413, 'too_large', 'The request is larger than 1 MiB.')
+  }
+
+  return new Hono<SignedIn>()
+    .use(async (c, next) => {
+      const person = await door.personOf(c)
+      if (!person) return c.json({ error: { code: 'signed_out', message: 'Sign in first.', signIn: door.hint } }, 401)
+      c.set('viewer', viewerOf(person))
+      return next()
+    })
+    .use(bodyLimit({ maxSize: BODY_LIMITS.maxBytes, onError: tooLarge }))
+    .get('/session', (c) => {
+      const { id, tenantId, roles } = c.var.viewer.person
+      const session = { person: { id, tenantId, roles }, may: c.var.viewer.may, signIn: door.hint }
+      return c.json({ ...session, service: gate.service, now: now() } satisfies Session)
+    })
+    .get('/tools', (c) => {
+      demand(c.var.viewer, 'audit')
+      const tools = gate.tools.map((tool) => sheetOf(tool, describeRules?.(tool.name)))
+      return c.json({ tools, observeOnly: unsafeObserveOnly })
+    })
+    .route('/operations', operationRoutes(gate, report))
+    .route('/audit', auditRoutes(gate))
+}

@@ -1,0 +1,103 @@
+// The JSON API's responses, which the page shares.
+import type { JsonObject } from '../../envelope/json.js'
+import type { OperationView } from '../../gate/operation-view.js'
+import type { Checkpoint, Verification } from '../../ledger/audit-chain.js'
+import type { AuditEvent } from '../../ledger/audit-event.js'
+import type { TallyRow } from '../../ledger/store.js'
+import type { Actor } from '../../tool/actor.js'
+import type { Budget, Effect, Settings } from '../../tool/definition.js'
+import type { FilesPolicy, NetworkPolicy } from '../../tool/reach.js'
+
+export type Person = Omit<Actor, 'attributes'>
+
+export type SignInHint = { readonly method: 'application' | 'link' | 'openid'; readonly url?: string }
+
+export interface Session {
+  readonly person: Person
+  readonly service: string
+  readonly may: { readonly audit: boolean; readonly settle: boolean }
+  readonly signIn: SignInHint
+  /** The gate's clock, since a browser's may be wrong. */
+  readonly now: number
+}
+
+/** `status`, with `pending` told apart. */
+export type Stage = 'waiting' | 'approved' | 'running' | Exclude<OperationView['status'], 'pending'>
+
+export type Action = 'approve' | 'reject' | 'run' | 'reconcile' | 'settle'
+
+export interface OperationSummary
+  extends Pick<OperationView, 'operationId' | 'service' | 'tool' | 'effect' | 'createdAt' | 'code'> {
+  readonly actorId: string
+  readonly stage: Stage
+  readonly summary?: string
+  readonly expiresAt?: number
+  readonly changed: boolean
+  /** What the signed-in person can do with it now. */
+  readonly actions: readonly Action[]
+}
+
+export interface OperationList {
+  readonly operations: readonly OperationSummary[]
+  /** Pass it as `after` for more. */
+  readonly next?: string
+}
+
+/** What waits on an unknown outcome. */
+export interface Holding {
+  readonly resources: readonly string[]
+  readonly budgets: Readonly<Record<string, number>>
+  /** Other requests on those resources. */
+  readonly waitingRequests: number
+  /** Calls on them that were refused since. */
+  readonly refusedCalls: number
+}
+
+export interface OperationDetail extends Omit<OperationView, 'actor' | 'output'> {
+  readonly actor: Person
+  readonly stage: Stage
+  readonly actions: readonly Action[]
+  readonly description?: string
+  /** Fields of `arguments` that the application filled in. */
+  readonly bound: readonly string[]
+  readonly holding?: Holding
+}
+
+export interface AuditPage {
+  readonly events: readonly AuditEvent[]
+  /** Pass it as `before` for older records. */
+  readonly next?: number
+}
+
+export interface Tally {
+  readonly from: number
+  readonly to: number
+  readonly periodMs: number
+  readonly rows: readonly TallyRow[]
+}
+
+export interface ChainStatus {
+  readonly checkpoint: Checkpoint
+  /** Whether a secret seals new records. */
+  readonly keyed: boolean
+  readonly verifying: boolean
+  readonly verification?: Verification & { readonly at: number }
+}
+
+export interface ToolSheet extends Pick<Settings, 'description' | 'roles' | 'version' | 'scopes' | 'untrusted'> {
+  readonly name: string
+  readonly effect: Effect
+  readonly inputSchema: JsonObject
+  readonly outputSchema: JsonObject
+  readonly inert: readonly string[]
+  readonly sensitive: readonly string[]
+  readonly bound: readonly string[]
+  readonly hooks: readonly string[]
+  readonly rules: Readonly<Record<string, string>>
+  readonly onRepeat: 'replay' | 'run'
+  readonly timeoutMs: number
+  readonly budgets: readonly (Omit<Budget, 'cost'> & { readonly counts: 'calls' | 'cost' })[]
+  readonly network?: NetworkPolicy
+  readonly files?: FilesPolicy
+  readonly warnings: readonly string[]
+}

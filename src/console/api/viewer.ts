@@ -1,0 +1,35 @@
+import type { OperationView } from '../../gate/operation-view.js'
+import { refuseStrayKeys } from '../../gate/options.js'
+import { type Actor, holdsAnyRole } from '../../tool/actor.js'
+import { CallsealError } from '../../tool/errors.js'
+import type { ConsoleOptions, Permission } from '../options.js'
+import { Problem } from '../problem.js'
+import type { Session } from './shapes.js'
+
+/** The signed-in person, and what they may do beyond answering requests. */
+export type Viewer = { readonly person: Actor; readonly may: Session['may'] }
+
+export type SignedIn = { Variables: { viewer: Viewer } }
+
+export function viewersUnder(access: ConsoleOptions['access'] = {}): (person: Actor) => Viewer {
+  refuseStrayKeys(access, ['audit', 'settle'], '`access`')
+  const [audit, settle] = [testOf(access.audit), testOf(access.settle)]
+  return (person) => ({ person, may: { audit: audit(person), settle: settle(person) } })
+}
+
+function testOf(permission: Permission = []): (person: Actor) => boolean {
+  if (typeof permission === 'function') return (person) => permission(person) === true
+  if (Array.isArray(permission)) return (person) => holdsAnyRole(person, permission)
+  throw new CallsealError('invalid_option', '`access.audit` and `access.settle` are lists of roles, or functions.')
+}
+
+export function demand({ may }: Viewer, permission: keyof Viewer['may']): void {
+  const what = permission === 'audit' ? 'Reading the audit and the tools' : 'Settling an unknown outcome'
+  if (!may[permission]) throw new Problem(403, 'forbidden', `${what} needs a role that you do not hold.`)
+}
+
+export function maySee({ person, may }: Viewer, operation: OperationView): boolean {
+  if (operation.tenantId !== person.tenantId) return false
+  if (operation.actor.id === person.id || (may.settle && operation.status === 'unknown')) return true
+  return holdsAnyRole(person, operation.approval?.rule.roles ?? [])
+}

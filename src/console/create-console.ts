@@ -1,0 +1,54 @@
+import { Hono } from 'hono'
+import { makeVisible } from '../envelope/visible.js'
+import { refuseStrayKeys } from '../gate/options.js'
+import { CallsealError, describeError } from '../tool/errors.js'
+import { apiRoutes } from './api/routes.js'
+import { ownHostOnly, ownPageOnly, protectiveHeaders } from './guards.js'
+import type { ConsoleOptions, ReviewConsole } from './options.js'
+import { pageRoutes } from './page-routes.js'
+import { Problem, problemOf } from './problem.js'
+import { doorOf } from './sign-in/door.js'
+import { pathWithin, siteAt } from './site.js'
+import { announce } from './webhook/announce.js'
+
+const KEYS = ['gate', 'url', 'signIn', 'signInUrl', 'access', 'proxyHosts', 'describeRules', 'webhook', 'onError']
+
+const printError = (error: unknown) => console.error(`callseal console: ${makeVisible(describeError(error))}`)
+
+/**
+ * The reviewers' page and its JSON API, as a fetch handler. Throws `invalid_option`.
+ *
+ * @example
+ * const reviews = createConsole({ gate, url: 'https://app.example.com/reviews', signIn: (request) => userOf(request) })
+ * app.all('/reviews/*', (c) => reviews.fetch(c.req.raw))
+ */
+export function createConsole(options: ConsoleOptions): ReviewConsole {
+  refuseStrayKeys(options, KEYS, 'createConsole')
+  const { gate, webhook, proxyHosts = [], onError = printError } = options
+  const report = (error: unknown) => void onError(error)
+  const site = siteAt(options.url)
+  const door = doorOf(options, site, report)
+
+  const app = new Hono({ getPath: (request) => pathWithin(site, request) })
+    .use(protectiveHeaders, ownHostOnly(site, proxyHosts), ownPageOnly(site))
+    .route('/', door.routes)
+    .route('/api', apiRoutes(options, door, report))
+    .route('/', pageRoutes(site))
+    .notFound((c) => c.json({ error: { code: 'not_found', message: 'There is nothing at this address.' } }, 404))
+    .onError((error, c) => {
+      const problem = problemOf(error)
+      if (!problem) report(error)
+      const { status, code, message } = problem ?? new Problem(500, 'fault', 'The server failed. Its log says why.')
+      return c.json({ error: { code, message } }, status)
+    })
+  const stopAnnouncing = webhook && announce(gate, site, webhook, report)
+
+  return {
+    fetch: async (request) => app.fetch(request),
+    signInLink(person) {
+      if (door.linkFor) return door.linkFor(person)
+      throw new CallsealError('invalid_option', "`signInLink` needs a console with `signIn: 'link'`.")
+    },
+    close: async () => stopAnnouncing?.(),
+  }
+}

@@ -1,0 +1,62 @@
+import { type Context, Hono } from 'hono'
+import { contextOf } from '../../gate/create-gate.js'
+import { refuseStrayKeys } from '../../gate/options.js'
+import { type Actor, trustActor } from '../../tool/actor.js'
+import { CallsealError } from '../../tool/errors.js'
+import type { SignInHint } from '../api/shapes.js'
+import type { ConsoleOptions } from '../options.js'
+import type { Site } from '../site.js'
+import { oneTimeLinks } from './links.js'
+import { openIdRoutes } from './openid.js'
+import { sessionsAt } from './sessions.js'
+
+/** One of the three ways to sign in. */
+export interface Door {
+  readonly hint: SignInHint
+  readonly routes: Hono
+  personOf(c: Context): Promise<Actor | undefined>
+  linkFor?(person: Actor): string
+}
+
+const OPEN_ID_KEYS = ['issuer', 'clientId', 'clientSecret', 'scope', 'actor', 'sessionSecret']
+
+export function doorOf(
+  { gate, signIn, signInUrl }: ConsoleOptions,
+  site: Site,
+  report: (error: unknown) => void,
+): Door {
+  const trusted = (person: Actor | null | undefined) =>
+    person ? trustActor(person, 'The signed-in person') : undefined
+  if (typeof signIn === 'function') {
+    const personOf = async (c: Context) => trusted(await signIn(c.req.raw))
+    return { hint: { method: 'application', url: signInUrl }, routes: new Hono(), personOf }
+  }
+  if (signIn !== 'link' && (typeof signIn !== 'object' || signIn === null)) {
+    throw new CallsealError(
+      'invalid_option',
+      "The console needs `signIn`: a function, 'link' or OpenID Connect options.",
+    )
+  }
+
+  const sessions = sessionsAt(site, signIn === 'link' ? undefined : signIn.sessionSecret)
+  const routes = new Hono().post('/api/sign-out', async (c) => {
+    await sessions.end(c)
+    return c.json({})
+  })
+  const { resolveActor } = contextOf(gate).options
+  async function personOf(c: Context) {
+    const person = await sessions.read(c)
+    if (!person || !resolveActor) return person
+    // A cookie remembers roles that may since have been taken away.
+    const fresh = trusted(await resolveActor({ id: person.id, tenantId: person.tenantId }))
+    return fresh?.id === person.id && fresh.tenantId === person.tenantId ? fresh : undefined
+  }
+
+  if (signIn === 'link') {
+    const links = oneTimeLinks(site, sessions)
+    return { hint: { method: 'link' }, routes: routes.route('/', links.routes), personOf, linkFor: links.linkFor }
+  }
+  refuseStrayKeys(signIn, OPEN_ID_KEYS, '`signIn`')
+  routes.route('/', openIdRoutes(site, sessions, signIn, report))
+  return { hint: { method: 'openid', url: `${site.base}/sign-in` }, routes, personOf }
+}
