@@ -1,0 +1,27 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module'
+import { Command } from 'commander'
+import { reportFailure } from './failure.js'
+
+const { version } = createRequire(import.meta.url)('../../package.json')
+
+const program = new Command('callseal')
+  .description("The gate between a model's tool call and its side effect.")
+  .version(version)
+  .option('--config <file>', 'the manifest (default: callseal.yaml)')
+  .configureHelp({ showGlobalOptions: true })
+  .addHelpText('after', '\nExit codes: 0 done, 1 refused or found a fault, 2 could not run.')
+  .exitOverride()
+
+// A reader such as `head` may stop early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  process.exit(error.code === 'EPIPE' ? undefined : reportFailure(error))
+})
+
+// One line for each command, in the order of the help.
+
+try {
+  await program.parseAsync()
+} catch (error) {
+  process.exitCode = reportFailure(error)
+}

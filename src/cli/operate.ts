@@ -1,0 +1,114 @@
+import type { Command } from 'commander'
+import type { Gate } from '../gate/gate-api.js'
+import type { Manifest } from '../gateway/manifest/types.js'
+import type { Store } from '../ledger/store.js'
+import type { Actor } from '../tool/actor.js'
+import { manifestOf } from './config.js'
+import { usageError } from './failure.js'
+import { openStore } from './open-store.js'
+
+interface Flags {
+  readonly config?: string
+  readonly store?: string
+  readonly service?: string
+  readonly tenant?: string
+  readonly as?: string
+  readonly role?: string[]
+}
+
+/** A ledger, opened to be looked at and answered. Its gate has no tools, so it can run nothing. */
+export interface Operating {
+  readonly gate: Gate
+  readonly store: Store
+  /** Absent with `--store` alone. */
+  readonly manifest?: Manifest
+  /** The one from `--tenant` or the manifest's identities, or else all that the ledger has. */
+  tenants(): Promise<string[]>
+  /** As `tenants`, for a command that needs just one. */
+  tenant(): Promise<string>
+  /** Who is at the keyboard: the person named by `--as`, or else the manifest's operator and local user. */
+  people(): Promise<[Actor, ...Actor[]]>
+}
+
+export const addLedgerOptions = (command: Command): Command =>
+  command
+    .option('--store <path or URL>', "a ledger to use in place of the manifest's, such as an application's")
+    .option('--tenant <id>', "the tenant (default: the manifest's, or else all in the ledger)")
+
+export const addIdentityOptions = (command: Command): Command =>
+  command
+    .option('--as <id>', "who you are (default: the manifest's operator or local user)")
+    .option('--role <name>', 'a role that you hold, with --as; repeat it for more', collectRoles)
+
+const collectRoles = (text: string, roles: string[] = []) => [...roles, ...text.split(',').map((role) => role.trim())]
+
+/** Opens the ledger that `--store` or the manifest names. The caller closes `gate`. */
+export async function openOperating(command: Command, { create = false } = {}): Promise<Operating> {
+  const flags = command.optsWithGlobals<Flags>()
+  if (flags.role && flags.as === undefined) throw usageError('--role goes with --as.')
+  const usesManifest = flags.store === undefined || flags.config !== undefined
+  const variablesIn = ['service', 'secret', 'previousSecrets', 'identity', 'console', ...(flags.store ? [] : ['store'])]
+  const manifest = usesManifest ? await manifestOf(command, { variablesIn }) : undefined
+  const { createGate } = await import('../gate/create-gate.js')
+  const store = await openStore(flags.store ?? manifest?.store ?? '', { create })
+  try {
+    const gate = createGate({
+      service: flags.service ?? manifest?.service ?? 'callseal-cli',
+      tools: [],
+      store,
+      secret: manifest?.secret ?? (process.env.CALLSEAL_SECRET || undefined),
+      previousSecrets: manifest?.previousSecrets ?? previousSecretsInEnvironment(),
+      limits: manifest?.limits,
+    })
+    return { gate, store, manifest, ...whoAndWhere(flags, store, manifest) }
+  } catch (error) {
+    await store.close()
+    throw error
+  }
+}
+
+/** `openOperating`, closed again when `work` ends. */
+export async function operate(command: Command, work: (operating: Operating) => Promise<void>): Promise<void> {
+  const operating = await openOperating(command)
+  try {
+    await work(operating)
+  } finally {
+    await operating.gate.close()
+  }
+}
+
+const previousSecretsInEnvironment = () =>
+  process.env.CALLSEAL_PREVIOUS_SECRETS?.split(',')
+    .filter(Boolean)
+    .map((secret) => (secret === 'none' ? null : secret))
+
+function whoAndWhere(flags: Flags, store: Store, manifest?: Manifest) {
+  const declared = [manifest?.identity.operator, manifest?.identity.local].filter((actor) => actor !== undefined)
+
+  async function tenants(): Promise<string[]> {
+    if (flags.tenant !== undefined) return [flags.tenant]
+    if (declared.length > 0) return [...new Set(declared.map(({ tenantId }) => tenantId))]
+    const all: string[] = []
+    for (;;) {
+      const page = await store.tenants({ after: all.at(-1) ?? '', limit: 1_000 })
+      if (page.length === 0) return all
+      all.push(...page)
+    }
+  }
+
+  async function tenant(): Promise<string> {
+    const [first, ...others] = await tenants()
+    if (first !== undefined && others.length === 0) return first
+    const some = first === undefined ? 'none yet' : [first, ...others.slice(0, 9)].join(', ')
+    throw usageError(`Name the tenant with --tenant. The ledger has ${some}${others.length > 9 ? ' and more' : ''}.`)
+  }
+
+  async function people(): Promise<[Actor, ...Actor[]]> {
+    const [first, ...others] = declared.filter(({ id }) => flags.as === undefined || id === flags.as)
+    if (first && !flags.role) return [first, ...others]
+    if (flags.as !== undefined) return [{ id: flags.as, tenantId: await tenant(), roles: flags.role ?? [] }]
+    throw usageError('Say who you are with --as and --role, or set identity.operator in the manifest.')
+  }
+
+  return { tenants, tenant, people }
+}
