@@ -1,0 +1,80 @@
+import type { Pool, PoolClient, QueryResult } from 'pg'
+import { CallsealError, describeError } from '../../tool/errors.js'
+
+/** The longest wait for a connection or an answer. Past it the connection is dropped. */
+export const ANSWER_WAIT_MS = 10_000
+
+const INT8 = 20
+// An application may have changed pg's global parsers.
+const types = { getTypeParser: (type: number) => (type === INT8 ? Number : String) }
+
+/** Runs SQL and gives the rows of its last statement that had any. With no `values`, it may hold several. */
+export type Run = <Row>(sql: string, values?: unknown[]) => Promise<Row[]>
+
+/** Lends `work` one connection, which never goes back to the pool after a fault. */
+export async function withConnection<Value>(
+  pool: Pool,
+  work: (run: Run) => Promise<Value>,
+  answerWaitMs = ANSWER_WAIT_MS,
+): Promise<Value> {
+  const client = await connect(pool)
+  let broken: Error | undefined
+  const noteBreak = (error: Error) => {
+    broken ??= error
+  }
+  client.on('error', noteBreak)
+  const run: Run = async (text, values) => {
+    if (broken) throw broken
+    const results: QueryResult[] = [await within(answerWaitMs, client.query({ text, values, types }))].flat()
+    return results.findLast(({ rows }) => rows.length > 0)?.rows ?? []
+  }
+  try {
+    const value = await work(run)
+    client.off('error', noteBreak).release()
+    return value
+  } catch (error) {
+    client.release(true)
+    throw error
+  }
+}
+
+async function connect(pool: Pool): Promise<PoolClient> {
+  const connecting = pool.connect()
+  try {
+    return await within(ANSWER_WAIT_MS, connecting)
+  } catch (error) {
+    connecting.then((late) => late.release()).catch(() => {})
+    throw error
+  }
+}
+
+function within<Value>(ms: number, promise: Promise<Value>): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    // After a pause of this process, an answer that is already here is read before the immediate runs.
+    const timer = setTimeout(() => setImmediate(() => reject(new Error(`no answer within ${ms / 1000} s`))), ms)
+    promise.then(resolve, reject).finally(() => clearTimeout(timer))
+  })
+}
+
+export const codeOf = (error: unknown): string => String((error as { code?: unknown } | undefined)?.code ?? '')
+
+const wasDropped = (error: unknown) =>
+  /^(ECONNRESET|EPIPE|57P0[125]|08006)$/.test(codeOf(error)) || /terminated unexpectedly/.test(describeError(error))
+
+/** For work that changes nothing. After a restart of the server, each idle connection fails once. */
+export async function despiteDrops<Value>(pool: Pool, read: () => Promise<Value>): Promise<Value> {
+  for (let spare = pool.idleCount; ; spare--) {
+    try {
+      return await read()
+    } catch (error) {
+      if (spare <= 0 || !wasDropped(error)) throw error
+    }
+  }
+}
+
+/** Names no URL, since that may hold a password. */
+export function unavailable(cause: unknown): CallsealError {
+  if (cause instanceof CallsealError) return cause
+  const why = describeError(cause instanceof AggregateError ? cause.errors[0] : cause)
+  return new CallsealError('store_unavailable', `The ledger on PostgreSQL cannot be used: ${why}`, { cause })
+}

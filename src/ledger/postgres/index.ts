@@ -1,0 +1,94 @@
+import type { Pool } from 'pg'
+import { CallsealError } from '../../tool/errors.js'
+import { auditClauses } from '../audit-sql.js'
+import type { OperationRow, Store } from '../store.js'
+import { despiteDrops, unavailable, withConnection } from './connections.js'
+import { DEFAULT_SCHEMA, openPool } from './pool.js'
+import { prepareLedger, quotedSchema } from './schema.js'
+import { optimisticTransactions } from './transactions.js'
+
+/**
+ * A ledger on PostgreSQL 15 or later, which many machines can share. It connects, and creates its schema, on first
+ * use. The schema is `callseal`, unless the option or the URL's `schema` parameter names another. A pool that you
+ * pass stays yours: closing the store does not end it.
+ */
+export function postgresStore(database: string | Pool, options: { readonly schema?: string } = {}): Store {
+  const ownsPool = typeof database === 'string'
+  // A lone client would run every tenant's transactions in one session.
+  if (!ownsPool && typeof database?.idleCount !== 'number') {
+    throw new CallsealError('invalid_option', 'postgresStore needs a postgres:// URL or a pg.Pool.')
+  }
+  const { pool, schema: named } = ownsPool ? openPool(database) : { pool: database, schema: undefined }
+  const schema = quotedSchema(options.schema ?? named ?? DEFAULT_SCHEMA)
+  const transact = optimisticTransactions(pool, schema)
+  let prepared: Promise<void> | undefined
+  let closed: Promise<void> | undefined
+
+  async function whenPrepared<Value>(work: () => Promise<Value>): Promise<Value> {
+    try {
+      if (closed) throw new Error('the store is closed')
+      prepared ??= withConnection(pool, (run) => prepareLedger(run, schema)).catch((error) => {
+        prepared = undefined
+        throw error
+      })
+      await prepared
+      return await work()
+    } catch (error) {
+      throw unavailable(error)
+    }
+  }
+
+  async function select<Row>(sql: string, ...values: (string | number)[]): Promise<Row[]> {
+    // PostgreSQL refuses NUL in text, so no row can match it.
+    if (values.some((value) => String(value).includes('\0'))) return []
+    return whenPrepared(() => despiteDrops(pool, () => withConnection(pool, (run) => run<Row>(sql, values))))
+  }
+
+  const operations = `SELECT id, o.tenant_id AS "tenantId", state, due_at AS "dueAt", body FROM ${schema}.operations o`
+  return {
+    transact: (tenantId, wanted, decide) => whenPrepared(() => transact(tenantId, wanted, decide)),
+    operation: async (id) => (await select<OperationRow>(`${operations} WHERE id = $1`, id))[0],
+    tagged: ({ tenantId, tag, afterId, limit }) =>
+      select(
+        `${operations} JOIN ${schema}.tags t ON id = operation_id
+         WHERE t.tenant_id = $1 AND tag = $2 AND operation_id > $3 ORDER BY operation_id LIMIT $4`,
+        ...[tenantId, tag, afterId, limit],
+      ),
+    due: ({ state, until, after, limit }) =>
+      select(
+        `SELECT id, tenant_id AS "tenantId", due_at AS "dueAt" FROM ${schema}.operations
+         WHERE state = $1 AND due_at <= $2 AND (due_at, id) > ($3, $4) ORDER BY due_at, id LIMIT $5`,
+        ...[state, whole(Math.floor(until)), whole(after.dueAt), after.id, limit],
+      ),
+    expiredSlots: ({ until, limit }) =>
+      select(
+        `SELECT tenant_id AS "tenantId", name FROM ${schema}.slots WHERE expires_at <= $1 LIMIT $2`,
+        ...[whole(Math.floor(until)), limit],
+      ),
+    audit(query) {
+      const { sql, values } = auditClauses(query, '$')
+      const columns = 'seq, at, trace_id AS "traceId", actor_id AS "actorId", tool, status, code, body, hash'
+      const bounds = values.map((value) => (typeof value === 'number' ? whole(value) : value))
+      return select(`SELECT ${columns} FROM ${schema}.audit ${sql}`, ...bounds)
+    },
+    tally: ({ tenantId, from, to, periodMs }) =>
+      select(
+        `SELECT at - (at - $2) % $4 AS at, status, code, count(*) AS count FROM ${schema}.audit
+         WHERE tenant_id = $1 AND at >= $2 AND at < $3 AND status IS NOT NULL
+         GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 NULLS FIRST`,
+        ...[tenantId, whole(from), whole(to), whole(periodMs)],
+      ),
+    async tenants({ after, limit }) {
+      const sql = `SELECT tenant_id AS id FROM ${schema}.chains WHERE tenant_id > $1 AND seq > 0 ORDER BY 1 LIMIT $2`
+      return (await select<{ id: string }>(sql, after, limit)).map(({ id }) => id)
+    },
+    clock: async () => (await select<{ now: number }>(`SELECT ${schema}.clock() AS now`))[0]?.now,
+    close() {
+      closed ??= ownsPool ? pool.end() : Promise.resolve()
+      return closed
+    },
+  }
+}
+
+/** A bound such as `Infinity` or 1.5, as a `bigint` column can be compared with it. */
+const whole = (bound: number) => Math.min(Math.max(Math.ceil(bound), Number.MIN_SAFE_INTEGER), Number.MAX_SAFE_INTEGER)

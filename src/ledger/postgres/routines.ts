@@ -1,0 +1,87 @@
+// Functions, since the server then plans each statement once with no prepared statement for a pooler to lose.
+// The settings keep a plan that was made while the tables were empty from scanning them once they are large.
+const FIXED_PLANS = 'SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off'
+
+/** Part of format 1. A later format replaces a function in a migration of its own. */
+export const routines = (schema: string): string => `
+  CREATE FUNCTION ${schema}.clock() RETURNS bigint LANGUAGE sql
+  RETURN floor(extract(epoch FROM clock_timestamp()) * 1000);
+
+  CREATE FUNCTION ${schema}.lock_key(tenant text) RETURNS bigint LANGUAGE sql IMMUTABLE
+  RETURN hashtextextended('${schema}.' || tenant, 0);
+
+  CREATE FUNCTION ${schema}.read_tenants(requests jsonb) RETURNS json LANGUAGE plpgsql ${FIXED_PLANS} AS $$
+  BEGIN
+    RETURN (
+      SELECT json_agg(snapshot ORDER BY r.place) FROM ROWS FROM (
+        jsonb_to_recordset(requests) AS ("tenantId" text, operations text[], tags text[], slots text[])
+      ) WITH ORDINALITY AS r(tenant, operations, tags, slots, place), LATERAL (
+        SELECT ${schema}.clock() AS clock,
+          (SELECT to_json(c) FROM (
+            SELECT version, seq, hash, key_id AS "keyId" FROM ${schema}.chains WHERE tenant_id = r.tenant
+          ) c) AS chain,
+          ARRAY(SELECT o FROM (
+            SELECT id, tenant_id AS "tenantId", state, due_at AS "dueAt", body FROM ${schema}.operations
+            WHERE tenant_id = r.tenant AND id = ANY (r.operations || ARRAY(
+              SELECT t.operation_id FROM unnest(r.tags) wanted, LATERAL (
+                SELECT operation_id FROM ${schema}.tags WHERE tenant_id = r.tenant AND tag = wanted OFFSET 0
+              ) t
+            ))
+          ) o) AS operations,
+          ARRAY(SELECT s FROM unnest(r.slots) wanted, LATERAL (
+            SELECT name, expires_at AS "expiresAt", body FROM ${schema}.slots
+            WHERE tenant_id = r.tenant AND name = wanted OFFSET 0
+          ) s) AS slots
+      ) AS snapshot
+    );
+  END $$;
+
+  CREATE FUNCTION ${schema}.write_tenants(writes jsonb) RETURNS json LANGUAGE plpgsql ${FIXED_PLANS} AS $$
+  DECLARE
+    w jsonb;
+    gone record;
+    taken jsonb[] := '{}';
+    answers boolean[] := '{}';
+  BEGIN
+    FOR w IN SELECT jsonb_array_elements(writes) LOOP
+      IF ${schema}.clock() > (w->'until')::bigint
+        OR NOT pg_try_advisory_xact_lock(${schema}.lock_key(w->>'tenantId')) THEN
+        answers := answers || false;
+        CONTINUE;
+      END IF;
+      IF w ? 'expected' THEN
+        UPDATE ${schema}.chains SET version = gen_random_uuid(), seq = coalesce((w->'head'->'seq')::bigint, seq),
+          hash = coalesce(w->'head'->>'hash', hash), key_id = coalesce(w->'head'->>'keyId', key_id)
+        WHERE tenant_id = w->>'tenantId' AND version = (w->>'expected')::uuid;
+      ELSE
+        INSERT INTO ${schema}.chains
+        VALUES (w->>'tenantId', (w->'head'->'seq')::bigint, w->'head'->>'hash', w->'head'->>'keyId')
+        ON CONFLICT DO NOTHING;
+      END IF;
+      answers := answers || FOUND;
+      IF FOUND THEN taken := array_append(taken, w); END IF;
+    END LOOP;
+
+    INSERT INTO ${schema}.audit SELECT t->>'tenantId', r.* FROM unnest(taken) t, jsonb_to_recordset(t->'audit') AS r(
+      seq bigint, at bigint, "traceId" text, "actorId" text, tool text, status text, code text, body text, hash text
+    );
+    INSERT INTO ${schema}.operations SELECT id, t->>'tenantId', state, "dueAt", body
+    FROM unnest(taken) t, jsonb_to_recordset(t->'operations') AS r(id text, state text, "dueAt" bigint, body text)
+    ON CONFLICT (id) DO UPDATE SET state = excluded.state, due_at = excluded.due_at, body = excluded.body;
+
+    FOR gone IN SELECT t->>'tenantId' AS tenant, r.*
+    FROM unnest(taken) t, jsonb_to_recordset(t->'removedTags') AS r(tag text, "operationId" text) LOOP
+      DELETE FROM ${schema}.tags WHERE tenant_id = gone.tenant AND tag = gone.tag AND operation_id = gone."operationId";
+    END LOOP;
+    INSERT INTO ${schema}.tags SELECT t->>'tenantId', r.*
+    FROM unnest(taken) t, jsonb_to_recordset(t->'addedTags') AS r(tag text, "operationId" text) ON CONFLICT DO NOTHING;
+
+    INSERT INTO ${schema}.slots SELECT t->>'tenantId', r.*
+    FROM unnest(taken) t, jsonb_to_recordset(t->'slots') AS r(name text, "expiresAt" bigint, body text)
+    ON CONFLICT (tenant_id, name) DO UPDATE SET expires_at = excluded.expires_at, body = excluded.body;
+    FOR gone IN SELECT t->>'tenantId' AS tenant, name
+    FROM unnest(taken) t, jsonb_array_elements_text(t->'removedSlots') name LOOP
+      DELETE FROM ${schema}.slots WHERE tenant_id = gone.tenant AND name = gone.name;
+    END LOOP;
+    RETURN to_json(answers);
+  END $$;`
