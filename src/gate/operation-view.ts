@@ -65,6 +65,12 @@ export function viewOf(operation: Operation): OperationView {
   return structuredClone({
     ...{ operationId: id, tenantId, traceId, service, tool, effect, actor, conversationId, createdAt, attempt },
     ...{ status, code, message, arguments: content?.args, inert: content?.inert ?? [], resources, untrusted },
-    ...{ duplicate, approval, dispatchedAt: dispatch?.at, endedAt: ending?.at, output: output as Json | undefined },
+    ...{
+      duplicate,
+      approval,
+      dispatchedAt: dispatch?.at,
+      endedAt: ending?.state === operation.state ? ending.at : undefined,
+      output: output as Json | undefined,
+    },
   })
 }

@@ -21,6 +21,7 @@ function end(workspace: Workspace, operation: Operation, ending: Ending, detail:
     ending: { ...ending, at: workspace.now, seq: workspace.head.seq },
     lease: undefined,
     deliveredAt: undefined,
+    handingUntil: undefined,
   })
 }
 

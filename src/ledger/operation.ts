@@ -102,7 +102,6 @@ export interface Operation {
     readonly args: JsonObject
     readonly sent?: JsonObject
     readonly inert: readonly string[]
-    readonly privatePaths: readonly string[]
   }
   /** What the model had read when it proposed this attempt. */
   readonly untrusted: readonly UntrustedSource[]

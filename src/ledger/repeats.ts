@@ -12,7 +12,7 @@ export type Relation =
 export const lookupTags = ({ explicit, prints }: Key, conversation: string): string[] =>
   explicit ? [keyTag(explicit)] : prints.flatMap(({ core }) => [callTag(core), callTag(core, conversation)])
 
-const isSameCall = (one: Key, other: Key) =>
+export const isSameCall = (one: Key, other: Key): boolean =>
   one.prints.some(({ whole }) => other.prints.some((print) => print.whole === whole))
 
 const changedNothing = (operation: Operation) => canBeRetried(operation) || operation.state === 'refused'

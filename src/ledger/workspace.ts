@@ -59,10 +59,15 @@ export class Workspace {
 
   /** The operation as it stands now: whatever time has done to it is applied first. */
   operation(id: string): Operation | undefined {
+    const stored = this.operationAsStored(id)
+    return stored && age(this, stored)
+  }
+
+  /** Only for an attempt's own worker, whose word on it is better than the clock's. */
+  operationAsStored(id: string): Operation | undefined {
     const held = this.#operations.get(id)
-    if (held) return age(this, held.operation)
-    if (!this.fetched.operations.has(id)) throw new Unfetched({ operations: [id] })
-    return undefined
+    if (!held && !this.fetched.operations.has(id)) throw new Unfetched({ operations: [id] })
+    return held?.operation
   }
 
   tagged(tag: string): Operation[] {

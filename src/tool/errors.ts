@@ -1,3 +1,5 @@
+import { inspect } from 'node:util'
+
 /** Codes may be added. */
 export type ErrorCode =
   | 'invalid_tool'
@@ -31,4 +33,6 @@ export class ToolFailure extends Error {
   override readonly name: string = 'ToolFailure'
 }
 
-export const describeError = (error: unknown): string => (error instanceof Error ? error.message : String(error))
+/** A handler may throw anything, even a value that cannot be made into text. */
+export const describeError = (error: unknown): string =>
+  error instanceof Error ? String(error.message) : typeof error === 'string' ? error : inspect(error, { depth: 0 })
