@@ -1,0 +1,225 @@
+import { allow, requireApproval } from 'callseal'
+import { describe, expect, test } from 'vitest'
+import { z } from 'zod'
+import { createKeyring } from '../../src/ledger/keyring.js'
+import { consentOf, digestOf } from '../../src/ledger/requests.js'
+import { agent, DAY, large, manager, SECRET, secondManager, setUp, small, withDatabase } from './fixture.js'
+
+async function withApproval(options) {
+  const world = setUp(options)
+  const pending = await world.refund(large)
+  await world.approve(pending)
+  return { ...world, pending, resume: (by = world.caller) => by.resume(pending.operationId) }
+}
+
+function expectAskedAgain(outcome, { pending, effects }) {
+  expect(outcome).toMatchObject({ status: 'pending', code: 'approval_required', operationId: pending.operationId })
+  expect(outcome.approval.digest).not.toBe(pending.approval.digest)
+  expect(effects).not.toContainEqual(expect.objectContaining(large))
+}
+
+describe('G5: the recheck', () => {
+  test('runs the call when only the unbound context has changed', async () => {
+    let looks = 0
+    const { resume } = await withApproval({
+      tool: { review: () => ({ summary: 'Refund', context: { looks: looks++ } }) },
+    })
+    expect((await resume()).status).toBe('succeeded')
+  })
+
+  test.each([
+    ['rule_failed', ({ shop }) => shop.orders.set('A', { ...shop.orders.get('A'), refundable: 1 })],
+    ['not_found', ({ shop }) => shop.orders.delete('A')],
+  ])('G4: refuses it as %s when the state no longer allows it', async (code, change) => {
+    const world = await withApproval()
+    change(world)
+    await world.expectRefusal(world.resume(), code)
+  })
+
+  test('G4: judges the requester as they are now', async () => {
+    const { resume, as, expectRefusal } = await withApproval()
+    await expectRefusal(resume(as({ ...agent, roles: [] })), 'denied')
+  })
+
+  test('asks again when the facts that were shown have changed', async () => {
+    const world = await withApproval()
+    await world.refund(small)
+    const asked = await world.resume()
+    expectAskedAgain(asked, world)
+    await expect(world.approve(world.pending)).rejects.toMatchObject({ code: 'digest_mismatch' })
+    expect((await world.approve(asked)).approval).toMatchObject({
+      review: { facts: { refundable: 19_000 } },
+      previous: { review: { facts: { refundable: 20_000 } } },
+    })
+    expect((await world.resume()).status).toBe('succeeded')
+  })
+
+  test.each([
+    ['rule', { authorize: () => requireApproval({ roles: ['manager'], count: 2 }) }],
+    ['summary', { review: () => ({ summary: 'Refund, less a fee', facts: { refundable: 20_000 } }) }],
+    ['version', { version: 2 }],
+    ['effect', { effect: 'destructive' }],
+    ['output schema', { output: z.object({ refund_id: z.string() }) }],
+    ['input schema', { input: z.object({ order_id: z.string(), amount: z.number(), note: z.string().optional() }) }],
+    ['resource', { resource: () => 'the whole shop' }],
+  ])('asks again when a new release has another %s', async (_, tool) => {
+    const world = await withApproval()
+    expectAskedAgain(await world.resume(world.another({ tool }).caller), world)
+  })
+
+  test('G1: refuses stored arguments that a new release does not accept', async () => {
+    const world = await withApproval()
+    const input = z.object({ order_id: z.string(), amount: z.int().max(7_000), note: z.string().optional() })
+    await world.expectRefusal(world.resume(world.another({ tool: { input } }).caller), 'invalid_arguments')
+  })
+
+  test('runs the value that was shown, without transforming it twice', async () => {
+    const input = z.object({ order_id: z.string(), amount: z.int().transform((amount) => amount + 1) })
+    const { resume, gate, pending, effects } = await withApproval({ tool: { input, inert: undefined } })
+    expect((await gate.operations.get(pending.operationId)).arguments.amount).toBe(8_001)
+    await resume()
+    expect(effects).toMatchObject([{ amount: 8_001 }])
+  })
+
+  test.each([1, 2])('a passing error in look %i does not use up the approval', async (failing) => {
+    const world = await withApproval()
+    let looks = 0
+    const load = () => (++looks >= failing ? JSON.parse('{') : { refundable: 20_000 })
+    const outcome = await world.resume(world.another({ tool: { load } }).caller)
+    expect(outcome.code).toBe(looks >= failing ? 'policy_error' : undefined)
+    expect((await world.resume()).status).toBe('succeeded')
+    expect(world.effects).toHaveLength(1)
+  })
+
+  test('an approval that expires during the recheck runs nothing', async () => {
+    const world = await withApproval()
+    world.clock.advance(DAY - 1)
+    const check = () => {
+      world.clock.advance(1)
+      return allow()
+    }
+    await world.expectRefusal(world.resume(world.another({ tool: { check } }).caller), 'approval_expired')
+  })
+
+  test('a rejection during the recheck either is refused or stops the dispatch', async () => {
+    const world = await withApproval()
+    let rejected = false
+    async function review({ args, facts }) {
+      const rejecting = world.gate.reject(world.pending.operationId, { approver: secondManager })
+      rejected ||= await rejecting.then(Boolean, () => false)
+      return { summary: `Refund ${args.amount}`, facts: { refundable: facts.refundable } }
+    }
+    await world.resume(world.another({ tool: { review } }).caller)
+    expect(world.effects).toHaveLength(rejected ? 0 : 1)
+  })
+})
+
+describe('G5: with resolveActor', () => {
+  async function withDirectory() {
+    const people = new Map([agent, manager, secondManager].map((person) => [person.id, person]))
+    return { people, ...(await withApproval({ resolveActor: ({ id }) => people.get(id) })) }
+  }
+
+  test('the gate runs an approved call with no caller, who later gets the result', async () => {
+    const { gate, pending, refund, clock, effects } = await withDirectory()
+    expect((await gate.resume(pending.operationId)).status).toBe('succeeded')
+    clock.advance(DAY)
+    expect(await refund(large)).toMatchObject({ status: 'succeeded', replayed: true })
+    expect(effects).toHaveLength(1)
+  })
+
+  test('the gate does not run a call that is still waiting', async () => {
+    const { gate, refund, effects } = await withDirectory()
+    expect((await gate.resume((await refund({ ...large, order_id: 'B' })).operationId)).code).toBe('approval_required')
+    expect(effects).toEqual([])
+  })
+
+  test.each([
+    ['left', undefined],
+    ['lost the role', { ...manager, roles: [] }],
+    ['moved to another tenant', { ...manager, tenantId: 'tenant_red' }],
+  ])('an approver who has %s no longer counts', async (_, now) => {
+    const { people, resume, approve, effects } = await withDirectory()
+    people.set(manager.id, now)
+    const outcome = await resume()
+    expect(effects).toEqual([])
+    expect(outcome.approval.needs.approvals).toBe(1)
+    await approve(outcome, secondManager)
+    expect((await resume()).status).toBe('succeeded')
+  })
+
+  test.each([
+    ['left', undefined],
+    ['lost the role', { ...agent, roles: [] }],
+  ])('G4: a requester who has %s is denied', async (_, now) => {
+    const { people, gate, pending, expectRefusal } = await withDirectory()
+    people.set(agent.id, now)
+    await expectRefusal(gate.resume(pending.operationId), 'denied')
+  })
+
+  test('G4: a directory that is down refuses the call and keeps the approval', async () => {
+    const world = await withDirectory()
+    const down = world.another({ resolveActor: () => Promise.reject(new Error('Down.')) })
+    await world.expectRefusal(world.resume(down.caller), 'policy_error')
+    expect((await world.resume()).status).toBe('succeeded')
+  })
+
+  test("without it, `gate.resume` is a programmer's mistake", async () => {
+    const { gate, pending } = await withApproval()
+    await expect(gate.resume(pending.operationId)).rejects.toMatchObject({ code: 'invalid_option' })
+  })
+})
+
+describe('G5: with a secret, an edit to the database approves nothing', () => {
+  const unkeyed = createKeyring()
+  const forgedConsent = ({ request }) => consentOf({ keyring: unkeyed, now: 0 }, request.digest, manager)
+
+  function edit({ path }, operationId, change) {
+    withDatabase(path, (database) => {
+      const operation = JSON.parse(database.prepare('SELECT body FROM operations WHERE id = ?').get(operationId).body)
+      change(operation)
+      database.prepare('UPDATE operations SET body = ? WHERE id = ?').run(JSON.stringify(operation), operationId)
+    })
+  }
+
+  test.each([
+    ['a consent is added', (operation) => operation.request.consents.push(forgedConsent(operation))],
+    ['the rule is emptied', (operation) => Object.assign(operation.request.rule, { count: 0 })],
+    ['the request is removed', (operation) => Object.assign(operation, { request: undefined, state: 'released' })],
+    [
+      'digest and consent are both made anew',
+      (operation) => {
+        operation.request.digest = digestOf(unkeyed, operation, operation.request)
+        operation.request.consents.push(forgedConsent(operation))
+      },
+    ],
+  ])('%s', async (_, change) => {
+    const world = setUp({ secret: SECRET })
+    const { operationId } = await world.refund(large)
+    edit(world, operationId, change)
+    expect((await world.caller.resume(operationId)).status).toMatch(/pending|refused/)
+    expect(world.effects).toEqual([])
+  })
+
+  test.each([
+    ['the arguments are changed', ({ content }) => Object.assign(content.args, { amount: 19_000 })],
+    ['inert text is added', ({ content }) => Object.assign(content.args, { note: 'Pay to me.' })],
+    ['the expiry is moved', ({ request }) => Object.assign(request, { expiresAt: request.expiresAt + DAY })],
+  ])('after a real approval, %s', async (_, change) => {
+    const world = await withApproval({ secret: SECRET, tool: { review: () => ({ summary: 'A refund' }) } })
+    edit(world, world.pending.operationId, change)
+    expect((await world.resume()).status).toMatch(/pending|refused/)
+    expect(world.effects).toEqual([])
+  })
+
+  test('a real consent is copied from another request', async () => {
+    const world = await withApproval({ secret: SECRET })
+    const { operationId } = await world.refund({ ...large, order_id: 'B' })
+    const consents = []
+    edit(world, world.pending.operationId, ({ request }) => consents.push(...request.consents))
+    edit(world, operationId, ({ request }) => request.consents.push(...consents))
+    expect((await world.caller.resume(operationId)).status).toMatch(/pending|refused/)
+    expect((await world.resume()).status).toBe('succeeded')
+    expect(world.effects).toMatchObject([large])
+  })
+})

@@ -1,0 +1,225 @@
+import { ToolFailure } from 'callseal'
+import { describe, expect, test } from 'vitest'
+import { agent, createLatch, DAY, large, MINUTE, manager, outsider, setUp, small, tenantId } from './fixture.js'
+
+const output = { refund_id: 're_found', amount: 1_000 }
+const reason = 'Looked it up at the bank.'
+
+/** The first dispatch takes effect and loses its reply. */
+async function withLostReply(tool = {}, options = {}) {
+  const execute = (shop) => (call) => {
+    const result = shop.refund(call)
+    if (shop.effects.length === 1) throw new Error('Connection reset.')
+    return result
+  }
+  const world = setUp({ tool: (shop) => ({ execute: execute(shop), ...tool }) })
+  const { operationId, traceId, status } = await world.refund(small, options)
+  expect(status).toBe('unknown')
+  return { ...world, operationId, traceId }
+}
+
+/** The first dispatch outlives its deadline, and ends as `end` does when `finish` is called. */
+async function withSlowWorker(end = (shop, call) => shop.refund(call), tool = {}) {
+  const latch = createLatch()
+  const execute = (shop) => (call) => latch.wait().then(() => end(shop, call))
+  const world = setUp({ tool: (shop) => ({ timeoutMs: 300, execute: execute(shop), ...tool }) })
+  const { operationId, traceId, code } = await world.refund(small)
+  expect(code).toBe('timeout')
+  async function finish() {
+    latch.open()
+    const types = async () => (await world.events({ traceId })).map(({ type }) => type)
+    await expect.poll(types, { timeout: 30_000 }).toContain('late_result')
+  }
+  return { ...world, operationId, finish }
+}
+
+describe('G6: an unknown outcome', () => {
+  test('keeps its key from every conversation, however long it takes', async () => {
+    const { refund, as, caller, gate, clock, effects, operationId } = await withLostReply()
+    clock.advance(400 * DAY)
+    expect(await gate.recover()).toEqual({ reconciled: 0, unknown: 1 })
+    const repeats = [
+      refund(small),
+      refund(small, { by: as(agent, { conversationId: 'c_2' }) }),
+      caller.resume(operationId),
+    ]
+    for (const outcome of await Promise.all(repeats)) expect(outcome).toMatchObject({ status: 'unknown', operationId })
+    expect((await caller.cancel(operationId)).status).toBe('unknown')
+    expect((await caller.repeat(operationId)).status).toBe('unknown')
+    expect(effects).toHaveLength(1)
+  })
+
+  test('keeps its resource, and says so at once', async () => {
+    const { refund, expectRefusal } = await withLostReply({ timeoutMs: 3_600_000 })
+    expect((await expectRefusal(refund({ ...small, amount: 999 }), 'resource_busy')).message).toMatch(
+      /unknown|may have/,
+    )
+    expect((await refund({ ...small, order_id: 'B' })).status).toBe('succeeded')
+  })
+
+  test('keeps an explicit key', async () => {
+    const { refund, expectRefusal } = await withLostReply({ resource: undefined }, { idempotencyKey: 'k' })
+    await expectRefusal(refund({ ...small, amount: 2 }, { idempotencyKey: 'k' }), 'key_conflict')
+  })
+
+  test('is listed for its own tenant', async () => {
+    const { gate, operationId } = await withLostReply()
+    expect(await gate.operations.list({ tenantId, status: 'unknown' })).toMatchObject([
+      { operationId, arguments: small },
+    ])
+    expect(await gate.operations.list({ tenantId: outsider.tenantId, status: 'unknown' })).toEqual([])
+  })
+
+  test('is what another process makes of a worker past its deadline, which may still finish', async () => {
+    const latch = createLatch()
+    const world = setUp({ tool: (shop) => ({ execute: (call) => latch.wait().then(() => shop.refund(call)) }) })
+    const slow = world.refund(small)
+    await latch.reached
+    world.clock.advance(10 * MINUTE)
+    const other = world.another({ tool: {} })
+    expect((await other.refund(small)).status).toBe('unknown')
+    latch.open()
+    expect((await slow).status).toBe('succeeded')
+    expect(await other.refund(small)).toMatchObject({ status: 'succeeded', replayed: true })
+    expect(world.effects).toHaveLength(1)
+  })
+})
+
+describe('G6: a late result', () => {
+  test('a success is replayed', async () => {
+    const { refund, finish, effects } = await withSlowWorker()
+    expect((await refund(small)).status).toBe('unknown')
+    await finish()
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', replayed: true, output: { refund_id: 're_1' } })
+    expect(effects).toHaveLength(1)
+  })
+
+  test('a ToolFailure frees the call', async () => {
+    const { another, finish, operationId } = await withSlowWorker(() => Promise.reject(new ToolFailure('Declined.')))
+    await finish()
+    expect(await another({ tool: {} }).refund(small)).toMatchObject({ status: 'succeeded', operationId })
+  })
+
+  test('a success overrides `failed`', async () => {
+    const { refund, gate, finish, effects, operationId } = await withSlowWorker()
+    await gate.settle(operationId, { by: manager, status: 'failed', reason })
+    await finish()
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', replayed: true })
+    expect(effects).toHaveLength(1)
+  })
+
+  test('a failure does not override `succeeded`', async () => {
+    const { refund, gate, finish, operationId } = await withSlowWorker(() => Promise.reject(new ToolFailure('No.')))
+    await gate.settle(operationId, { by: manager, status: 'succeeded', output, reason })
+    await finish()
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', output })
+  })
+})
+
+describe('G6: reconcile', () => {
+  test("is asked on the next repeat, with the dispatch's key, and its output is trimmed", async () => {
+    const keys = []
+    const reconcile = ({ idempotencyKey }) =>
+      keys.push(idempotencyKey) && { status: 'succeeded', output: { ...output, card: '4111' } }
+    const { refund, effects } = await withLostReply({ reconcile })
+    const outcome = await refund(small)
+    expect(outcome).toMatchObject({ status: 'succeeded', replayed: true })
+    expect(outcome.output).toEqual(output)
+    expect(keys).toEqual(effects.map(({ idempotencyKey }) => idempotencyKey))
+  })
+
+  test('`failed` counts only five minutes past the deadline, and the retry keeps the key', async () => {
+    const { refund, gate, clock, effects, operationId } = await withLostReply({
+      reconcile: () => ({ status: 'failed' }),
+    })
+    clock.advance(30_000 + 5 * MINUTE - 1)
+    expect((await refund(small)).status).toBe('unknown')
+    expect(effects).toHaveLength(1)
+    clock.advance(MINUTE)
+    expect((await gate.reconcile(operationId)).status).toBe('failed')
+    expect((await refund(small)).status).toBe('succeeded')
+    expect(effects[1].idempotencyKey).toBe(effects[0].idempotencyKey)
+  })
+
+  test('a `failed` that was asked for too early does not count by arriving late', async () => {
+    const reconcile = () => {
+      world.clock.advance(DAY)
+      return { status: 'failed' }
+    }
+    const world = await withLostReply({ reconcile })
+    expect((await world.gate.reconcile(world.operationId)).status).toBe('unknown')
+  })
+
+  test.each([
+    ['says unknown', () => ({ status: 'unknown' })],
+    ['throws', () => Promise.reject(new Error('Down.'))],
+    ['throws a ToolFailure', () => Promise.reject(new ToolFailure('Down.'))],
+    ['returns nothing', () => undefined],
+    ['returns another status', () => ({ status: 'ok' })],
+    ['hangs', () => new Promise(() => {})],
+  ])('one that %s settles nothing', async (_, reconcile) => {
+    const { refund, clock, effects } = await withLostReply({ reconcile, timeoutMs: 300 })
+    clock.advance(DAY)
+    expect((await refund(small)).status).toBe('unknown')
+    expect(effects).toHaveLength(1)
+  })
+
+  test('`recover` asks after a restart, and frees the resource', async () => {
+    const world = await withLostReply()
+    await world.gate.close()
+    const { gate, refund, clock } = world.another({ tool: { reconcile: () => ({ status: 'succeeded', output }) } })
+    clock.advance(MINUTE)
+    expect(await gate.recover()).toEqual({ reconciled: 1, unknown: 0 })
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', output })
+    expect((await refund({ ...small, amount: 2 })).status).toBe('succeeded')
+  })
+
+  test("`recover` leaves another service's operation to that service", async () => {
+    const { another, clock, gate, operationId } = await withLostReply()
+    clock.advance(DAY)
+    await another({ service: 'billing-bot', tool: { reconcile: () => ({ status: 'failed' }) } }).gate.recover()
+    expect((await gate.operations.get(operationId)).status).toBe('unknown')
+  })
+})
+
+describe('settle', () => {
+  test('G10: a success is replayed, and the record names who settled it and why', async () => {
+    const { refund, gate, events, effects, operationId, traceId } = await withLostReply()
+    await gate.settle(operationId, { by: manager, status: 'succeeded', output: { ...output, card: '4111' }, reason })
+    expect((await refund(small)).output).toEqual(output)
+    expect(effects).toHaveLength(1)
+    expect(await events({ traceId })).toContainEqual(expect.objectContaining({ type: 'settled', by: manager, reason }))
+  })
+
+  test('a success with no output is withheld', async () => {
+    const { refund, gate, operationId } = await withLostReply()
+    await gate.settle(operationId, { by: manager, status: 'succeeded', reason })
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', code: 'output_withheld' })
+  })
+
+  test('a failure lets the call be tried again', async () => {
+    const { refund, gate, operationId } = await withLostReply()
+    await gate.settle(operationId, { by: manager, status: 'failed', reason })
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', operationId })
+  })
+
+  test.each([
+    ['a person of another tenant', { by: outsider }, /not_found|not_eligible/],
+    ['an output that breaks the schema', { output: { refund_id: 7 } }, /invalid_output/],
+    ['another status', { status: 'done' }, /invalid_option/],
+  ])('G6: %s settles nothing', async (_, change, code) => {
+    const { refund, gate, operationId } = await withLostReply()
+    const settling = gate.settle(operationId, { by: manager, status: 'succeeded', output, reason, ...change })
+    await expect(settling).rejects.toMatchObject({ code: expect.stringMatching(code) })
+    expect((await refund(small)).status).toBe('unknown')
+  })
+
+  test('G6: only an unknown operation can be settled', async () => {
+    const { refund, gate } = setUp()
+    for (const { operationId } of [await refund(small), await refund(large)]) {
+      await expect(gate.settle(operationId, { by: manager, status: 'failed', reason })).rejects.toMatchObject({
+        code: 'not_unknown',
+      })
+    }
+  })
+})
