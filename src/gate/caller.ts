@@ -15,6 +15,15 @@ import { recordOf } from './records.js'
 import { awaitPeople, cancel, repeat, resume } from './resume.js'
 import { readTraceId } from './visit.js'
 
+/** What a tracer is told of a call, or of a resume, which has no proposal. */
+export interface Entry extends Pick<CallerOptions, 'conversationId' | 'traceId'> {
+  readonly gate: Context
+  readonly proposal?: Proposal
+}
+
+/** Set by `callseal/otel`, so that the gate itself needs no tracing library. */
+export const tracing: { around?: (entry: Entry, work: (traceId?: string) => Promise<Outcome>) => Promise<Outcome> } = {}
+
 export function createCaller(context: Context, options: CallerOptions): Caller {
   const actor = trustActor(options?.actor)
   refuseStrayKeys(options, ['actor', 'conversationId', 'tools', 'traceId'], 'a caller')
@@ -51,11 +60,17 @@ export function createCaller(context: Context, options: CallerOptions): Caller {
       return given.waitMs ? awaitPeople(visit, outcome, given.waitMs) : outcome
     })
 
+  function traced(given: CallOptions, work: (visit: Visit) => Promise<Outcome>, proposal?: Proposal) {
+    if (!tracing.around) return enter(given, work, proposal?.id)
+    const entry = { gate: context, proposal, conversationId, traceId: given.traceId ?? options.traceId }
+    return tracing.around(entry, (traceId = given.traceId) => enter({ ...given, traceId }, work, proposal?.id))
+  }
+
   function call(proposal: Proposal, given: CallOptions = {}): Promise<Outcome> {
     if (typeof proposal !== 'object' || proposal === null) {
       return Promise.reject(new CallsealError('invalid_option', '`call` needs { name, arguments }.'))
     }
-    return enter(given, (visit) => propose(visit, proposal), proposal.id)
+    return traced(given, (visit) => propose(visit, proposal), proposal)
   }
 
   return Object.freeze({
@@ -66,7 +81,7 @@ export function createCaller(context: Context, options: CallerOptions): Caller {
       return usable.map(({ advertised }) => advertised)
     },
     call: call as Caller['call'],
-    resume: (operationId, given = {}) => enter(given, (visit) => resume(visit, operationId)),
+    resume: (operationId, given = {}) => traced(given, (visit) => resume(visit, operationId)),
     cancel: (operationId) => enter({}, (visit) => cancel(visit, operationId)),
     repeat: (operationId) => enter({}, (visit) => repeat(visit, operationId)),
     clearUntrusted: () =>
