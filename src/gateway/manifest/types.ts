@@ -96,6 +96,8 @@ export interface BudgetEntry {
 
 export interface ToolEntry {
   readonly effect: Effect
+  /** The server does not always list it, so its absence is no mistake. */
+  readonly optional?: boolean
   /** Always set for a write. */
   readonly onRepeat?: 'replay' | 'run'
   /** In place of the server's. */
