@@ -1,0 +1,92 @@
+import { type LanguageModelMiddleware, parsePartialJson } from 'ai'
+import type { Caller } from '../../gate/caller-api.js'
+import type { Outcome } from '../../tool/outcome.js'
+import { renderOutcome } from '../../tool/render.js'
+import { type Fault, NOT_OFFERED, sharedIdFault } from '../framework/faults.js'
+import { type Relay, ticketFor } from '../framework/relay.js'
+import { keyOf } from '../framework/ticket.js'
+import { incomplete } from '../provider/run.js'
+import { type Request, withGateReplies } from './history.js'
+
+type Content = Awaited<ReturnType<NonNullable<LanguageModelMiddleware['wrapGenerate']>>>['content'][number]
+type ToolCall = Extract<Content, { type: 'tool-call' }>
+
+const isToolCall = (part: { type: string }): part is ToolCall =>
+  part.type === 'tool-call' && !(part as ToolCall).providerExecuted
+
+/**
+ * Sends a finished response's calls to the gate before the SDK reads them. That order lets a waiting call carry its
+ * ticket into the chat history, which a stream writes before it asks any tool.
+ */
+export function gateMiddleware(caller: Caller, relay: Relay, answered: Map<string, Outcome>): LanguageModelMiddleware {
+  async function answer(calls: ToolCall[], finish: string, request: Request): Promise<ToolCall[]> {
+    const active = new Set(request.tools?.map(({ name }) => name))
+    const ids = calls.map(({ toolCallId }) => toolCallId)
+    const responseFault =
+      finish === 'stop' || finish === 'tool-calls' ? choiceFault(calls, request) : incomplete(finish)
+    const readings = await Promise.all(calls.map(({ input }) => parsePartialJson(input)))
+
+    return Promise.all(
+      calls.map(async (part, index) => {
+        const { toolCallId: id, toolName: name, input: text } = part
+        const isActive = active.has(name)
+        const isOurs = relay.offers.has(name)
+        if (isActive && !isOurs) return part
+
+        // The gate reads the text. If the SDK cannot, it is given `{}`, so that it still asks the tool for the reply.
+        const isReadable = readings[index]?.state === 'successful-parse'
+        const input = isReadable ? readings[index]?.value : {}
+        const fault = responseFault ?? sharedIdFault(id, ids) ?? (isOurs && !isActive ? NOT_OFFERED : undefined)
+        const call = { id, name, input, text, fault }
+        const outcome = await relay.propose(call, request.abortSignal)
+        answered.set(keyOf(id, name, input), outcome)
+
+        const callseal = isActive ? ticketFor(call, outcome) : { reply: renderOutcome(outcome) }
+        const note = callseal && { providerMetadata: { ...part.providerMetadata, callseal } }
+        return { ...part, input: isReadable ? text : '{}', ...note }
+      }),
+    )
+  }
+
+  return {
+    specificationVersion: 'v3',
+    transformParams: async ({ params }) => ({ ...params, prompt: await withGateReplies(caller, params.prompt) }),
+
+    async wrapGenerate({ doGenerate, params }) {
+      const result = await doGenerate()
+      const calls = await answer(result.content.filter(isToolCall), result.finishReason.unified, params)
+      return { ...result, content: result.content.map((part) => (isToolCall(part) && calls.shift()) || part) }
+    },
+
+    async wrapStream({ doStream, params }) {
+      const result = await doStream()
+      const held: ToolCall[] = []
+      let hasFailed = false
+      const stream = result.stream.pipeThrough(
+        new TransformStream({
+          async transform(part, controller) {
+            if (isToolCall(part)) return void held.push(part)
+            hasFailed ||= part.type === 'error'
+            if (part.type === 'finish') {
+              const finish = hasFailed ? 'error' : part.finishReason.unified
+              for (const call of await answer(held.splice(0), finish, params)) controller.enqueue(call)
+            }
+            controller.enqueue(part)
+          },
+          async flush(controller) {
+            for (const call of await answer(held, 'none', params)) controller.enqueue(call)
+          },
+        }),
+      )
+      return { ...result, stream }
+    },
+  }
+}
+
+/** The SDK throws on a response that breaks `toolChoice`, so nothing in it may have run. */
+function choiceFault(calls: readonly ToolCall[], { toolChoice }: Request): Fault {
+  const isBroken =
+    toolChoice?.type === 'none' ||
+    (toolChoice?.type === 'tool' && !calls.some(({ toolName }) => toolName === toolChoice.toolName))
+  return isBroken ? NOT_OFFERED : undefined
+}

@@ -1,0 +1,45 @@
+import { ToolMessage } from '@langchain/core/messages'
+import { interrupt, task } from '@langchain/langgraph'
+import type { Outcome } from '../../tool/outcome.js'
+import { renderOutcome } from '../../tool/render.js'
+import { type FrameworkCall, type Relay, ticketFor } from '../framework/relay.js'
+import type { Ticket } from '../framework/ticket.js'
+
+/** All that a checkpoint keeps of an outcome. It has no digest. */
+interface Answer {
+  readonly reply: string
+  readonly isError: boolean
+  readonly ticket?: Ticket
+}
+
+const answerOf = (call: FrameworkCall, outcome: Outcome): Answer => ({
+  reply: renderOutcome(outcome),
+  // An error reads as a reason to try again, which an unknown outcome is not.
+  isError: outcome.status === 'refused' || outcome.status === 'failed',
+  ticket: ticketFor(call, outcome),
+})
+
+/** A resumed node starts again from its top. As a task, the proposal is read from the checkpoint and not made again. */
+export const propose = async (relay: Relay, call: FrameworkCall, signal?: AbortSignal): Promise<Answer> =>
+  task('callseal', async () => answerOf(call, await relay.propose(call, signal)))()
+
+/** Pauses the graph for as long as the ledger says that the call waits for a person. */
+export async function finish(relay: Relay, call: FrameworkCall, first: Answer, signal?: AbortSignal) {
+  let answer = first
+  while (answer.ticket && pause(call, answer.ticket)) {
+    answer = answerOf(call, await relay.resume(call, answer.ticket, signal))
+  }
+  const status = answer.isError ? 'error' : 'success'
+  return new ToolMessage({ tool_call_id: call.id ?? '', name: call.name, content: answer.reply, status })
+}
+
+/** True once the graph is resumed, with whatever value. False if it has no checkpointer, and so cannot pause. */
+function pause({ id, name }: FrameworkCall, { operationId }: Ticket): boolean {
+  try {
+    interrupt({ operationId, toolCallId: id, name })
+    return true
+  } catch (error) {
+    if ((error as { lc_error_code?: string }).lc_error_code === 'MISSING_CHECKPOINTER') return false
+    throw error
+  }
+}

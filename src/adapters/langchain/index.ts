@@ -1,0 +1,72 @@
+import { AIMessage, type BaseMessage, type ToolMessage } from '@langchain/core/messages'
+import { type StructuredToolInterface, tool } from '@langchain/core/tools'
+import type { AgentMiddleware } from 'langchain'
+import type { Caller } from '../../gate/caller-api.js'
+import { CallsealError } from '../../tool/errors.js'
+import type { Offer } from '../framework/offers.js'
+import { Relay } from '../framework/relay.js'
+import { finish, propose } from './answer.js'
+import { readCall, withUnparsedCalls } from './calls.js'
+
+export interface LangChainSeal {
+  /** For `createAgent`, last in its list. It brings the tools with it. */
+  readonly middleware: AgentMiddleware
+  /** For `model.bindTools` in a graph of your own. They are declarations, and only `toolNode` runs them. */
+  readonly tools: StructuredToolInterface[]
+  /** Takes the place of `ToolNode` in a graph of your own. */
+  toolNode(state: { messages: BaseMessage[] }, config?: { signal?: AbortSignal }): Promise<{ messages: BaseMessage[] }>
+  /** For the edge to `toolNode`. `toolsCondition` overlooks calls that LangChain could not parse. */
+  hasCalls(state: { messages: BaseMessage[] }): boolean
+}
+
+/**
+ * The gate for LangChain and LangGraph. Make one for each request.
+ *
+ * @example
+ * const agent = createAgent({ model, middleware: [withCallseal(caller).middleware], checkpointer })
+ */
+export function withCallseal(caller: Caller): LangChainSeal {
+  const relay = new Relay(caller)
+  const tools = [...relay.offers.values()].map(declare)
+
+  const middleware: AgentMiddleware = {
+    name: 'callseal',
+    tools,
+    async wrapModelCall(request, handler) {
+      const response = await handler(request)
+      const isForGate = (name: string) => relay.offers.has(name) || !request.tools.some((own) => own.name === name)
+      return AIMessage.isInstance(response) ? withUnparsedCalls(response, isForGate) : response
+    },
+    async wrapToolCall(request, handler) {
+      if (request.tool && !relay.offers.has(request.toolCall.name)) return handler(request)
+      const call = readCall(request.toolCall, request.state.messages)
+      const { signal } = request.runtime
+      return finish(relay, call, await propose(relay, call, signal), signal)
+    },
+  }
+
+  const toolNode: LangChainSeal['toolNode'] = async ({ messages }, { signal } = {}) => {
+    const last = messages.at(-1)
+    if (!AIMessage.isInstance(last)) return { messages: [] }
+    const calls = (withUnparsedCalls(last, () => true).tool_calls ?? []).map((call) => readCall(call, messages))
+    // All are proposed before any pauses, so that reviewers see every request at once.
+    const firsts = await Promise.all(calls.map(async (call) => ({ call, first: await propose(relay, call, signal) })))
+    const replies: ToolMessage[] = []
+    for (const { call, first } of firsts) replies.push(await finish(relay, call, first, signal))
+    return { messages: replies }
+  }
+
+  return { middleware, tools, toolNode, hasCalls }
+}
+
+function hasCalls({ messages }: { messages: BaseMessage[] }): boolean {
+  const last = messages.at(-1)
+  return AIMessage.isInstance(last) && Boolean(last.tool_calls?.length || last.invalid_tool_calls?.length)
+}
+
+function declare({ name, description, parameters }: Offer): StructuredToolInterface {
+  function refuse(): never {
+    throw new CallsealError('invalid_option', `${name} runs only through Callseal's \`middleware\` or \`toolNode\`.`)
+  }
+  return tool(refuse, { name, description, schema: parameters })
+}

@@ -1,0 +1,154 @@
+import type { FunctionTool, Model, RunToolApprovalItem, ToolErrorFormatter } from '@openai/agents'
+import { isJsonObject } from '../../envelope/json.js'
+import type { Caller } from '../../gate/caller-api.js'
+import { CallsealError } from '../../tool/errors.js'
+import type { Outcome } from '../../tool/outcome.js'
+import { renderOutcome } from '../../tool/render.js'
+import { NOT_OFFERED, sharedIdFault } from '../framework/faults.js'
+import type { Offer } from '../framework/offers.js'
+import { type FrameworkCall, Relay, ticketFor } from '../framework/relay.js'
+import { keyOf, parsedOrNothing } from '../framework/ticket.js'
+import { incomplete } from '../provider/run.js'
+import { type Inspect, inspectedModel } from './model.js'
+
+/** A call that paused the run. It is plain data and grants nothing. */
+export interface WaitingCall {
+  readonly callId: string
+  readonly operationId: string
+  readonly fingerprint: string
+}
+
+export interface AgentsSeal {
+  readonly tools: FunctionTool[]
+  /** Every agent that has these tools needs its model wrapped: only there can cut-off and unreadable calls be seen. */
+  wrap(model: Model): Model
+  /** For `run`, so that a call to an unknown tool gets the gate's refusal and does not end the run. */
+  readonly runOptions: {
+    readonly toolNotFoundBehavior: 'return_error_to_model'
+    readonly toolErrorFormatter: ToolErrorFormatter
+  }
+  /** The calls that wait for people. Save them beside the run's state. */
+  readonly waiting: readonly WaitingCall[]
+  /**
+   * Runs each paused call that the ledger has approved, and releases those that have ended, for the next `run` to
+   * report. The rest stay paused. It takes the place of `state.approve`.
+   */
+  resume(
+    state: { getInterruptions(): RunToolApprovalItem[]; approve(item: RunToolApprovalItem): void },
+    waiting?: readonly WaitingCall[],
+  ): Promise<void>
+}
+
+const UNSEEN =
+  'Callseal has not seen this call, so it did not run. Give the agent `seal.wrap(model)`, and call `seal.resume` before you run a paused state.'
+
+/**
+ * The gate for the OpenAI Agents SDK. Make one for each request.
+ *
+ * @example
+ * const seal = withCallseal(caller)
+ * const agent = new Agent({ name: 'Support', model: seal.wrap(model), tools: seal.tools })
+ * const result = await run(agent, input, seal.runOptions)
+ */
+export function withCallseal(caller: Caller): AgentsSeal {
+  const relay = new Relay(caller)
+  /** Each reaches the gate on first use, which is after the SDK's input guardrails have passed. */
+  const outcomes = new Map<string, () => Promise<Outcome>>()
+  const unknownTools = new Map<string, Outcome>()
+  const paused = new Map<string, WaitingCall>()
+
+  function note(call: FrameworkCall, outcome: Outcome): Outcome {
+    const ticket = ticketFor(call, outcome)
+    const callId = String(call.id)
+    if (ticket) paused.set(callId, { callId, ...ticket })
+    else paused.delete(callId)
+    return outcome
+  }
+
+  function outcomeOf(id: string | undefined, name: string, input: unknown): Promise<Outcome> {
+    const outcome = outcomes.get(keyOf(id, name, input))
+    if (!outcome) throw new CallsealError('invalid_option', UNSEEN)
+    return outcome()
+  }
+
+  const inspect: Inspect = async (output, finishReason, request) => {
+    const active = new Set([...request.tools.map(({ name }) => name), ...request.handoffs.map((to) => to.toolName)])
+    const ids = output.flatMap((item) => (item.type === 'function_call' ? [item.callId] : []))
+    const isFinished = [undefined, 'stop', 'tool_calls'].includes(finishReason)
+    const items = [...output]
+
+    for (const [index, item] of output.entries()) {
+      if (item.type !== 'function_call') continue
+      const { callId: id, name, arguments: text, status = 'completed' } = item
+      const [isActive, isOurs] = [active.has(name), relay.offers.has(name)]
+      if (isActive && !isOurs) continue
+
+      // The SDK pauses on text that is not an object. The gate reads that text, and the SDK is given `{}`.
+      const parsed = parsedOrNothing(text)
+      const input = isJsonObject(parsed) ? parsed : {}
+      if (input !== parsed) items[index] = { ...item, arguments: '{}' }
+      const unfinished = isFinished ? status !== 'completed' && status : finishReason
+      const fault = unfinished
+        ? incomplete(unfinished)
+        : (sharedIdFault(id, ids) ?? (isOurs && !isActive ? NOT_OFFERED : undefined))
+      const call = { id, name, input, text, fault }
+
+      let started: Promise<Outcome> | undefined
+      const outcome = () => {
+        started ??= relay.propose(call, request.signal).then((answer) => note(call, answer))
+        return started
+      }
+      outcomes.set(keyOf(id, name, input), outcome)
+      // The SDK may throw on these, so they are put on record now. None of them can run.
+      if (!isActive) unknownTools.set(id, await outcome())
+      else if (fault) await outcome()
+    }
+    return items
+  }
+
+  // Not made with `tool()`, which rewrites names and answers any error with an invitation to try again.
+  const toolOf = ({ name, description, parameters }: Offer): FunctionTool => ({
+    type: 'function',
+    name,
+    description,
+    parameters: parameters as FunctionTool['parameters'],
+    strict: false,
+    isEnabled: async () => true,
+    needsApproval: async (_, input, id) => (await outcomeOf(id, name, input)).approval !== undefined,
+    invoke: async (_, text, details) =>
+      renderOutcome(await outcomeOf(details?.toolCall?.callId, name, parsedOrNothing(text))),
+  })
+
+  return {
+    tools: [...relay.offers.values()].map(toolOf),
+    wrap: (model) => inspectedModel(model, inspect),
+    runOptions: {
+      toolNotFoundBehavior: 'return_error_to_model',
+      async toolErrorFormatter({ kind, callId }) {
+        const operationId = paused.get(callId)?.operationId
+        // `state.reject` withdraws the request, or tells what became of it if that is too late.
+        if (kind === 'approval_rejected' && operationId) {
+          paused.delete(callId)
+          return renderOutcome(await caller.cancel(operationId))
+        }
+        const refusal = kind === 'tool_not_found' ? unknownTools.get(callId) : undefined
+        return refusal && renderOutcome(refusal)
+      },
+    },
+    get waiting() {
+      return [...paused.values()]
+    },
+    async resume(state, waiting = [...paused.values()]) {
+      for (const item of state.getInterruptions()) {
+        if (item.rawItem.type !== 'function_call') continue
+        const { callId: id, name, arguments: text } = item.rawItem
+        const ticket = waiting.find(({ callId }) => callId === id)
+        if (!ticket && !relay.offers.has(name)) continue
+        const call = { id, name, input: parsedOrNothing(text) }
+        const outcome = note(call, await relay.resume(call, ticket))
+        outcomes.set(keyOf(id, name, call.input), async () => outcome)
+        if (!outcome.approval) state.approve(item)
+      }
+    },
+  }
+}

@@ -1,0 +1,89 @@
+import { randomBytes } from 'node:crypto'
+import {
+  type Context,
+  context,
+  isSpanContextValid,
+  type Span,
+  SpanStatusCode,
+  TraceFlags,
+  trace,
+} from '@opentelemetry/api'
+import { shorten } from '../../envelope/json.js'
+import { type Entry, tracing } from '../../gate/caller.js'
+import { findOperation } from '../../gate/operations.js'
+import { readTraceId } from '../../gate/visit.js'
+import { CallsealError } from '../../tool/errors.js'
+import type { Outcome } from '../../tool/outcome.js'
+
+const OPERATION = 'execute_tool'
+
+/**
+ * From now on, each call and resume of every caller in this process makes an `execute_tool` span, and its audit
+ * records take that span's trace id. No span holds arguments, results or messages. Returns the way to stop.
+ */
+export function traceToolCalls(): () => void {
+  tracing.around = inSpan
+  return () => {
+    tracing.around = undefined
+  }
+}
+
+async function inSpan(entry: Entry, work: (traceId?: string) => Promise<Outcome>): Promise<Outcome> {
+  const { gate, proposal, conversationId } = entry
+  // The name of an unknown tool is a model's free text.
+  const name = proposal && gate.registry.byName.has(proposal.name) ? proposal.name : undefined
+  const attributes = {
+    'gen_ai.operation.name': OPERATION,
+    'gen_ai.tool.type': 'function',
+    'gen_ai.tool.name': name,
+    'gen_ai.tool.call.id': typeof proposal?.id === 'string' ? shorten(proposal.id, 200) : undefined,
+    'gen_ai.conversation.id': conversationId,
+    'callseal.service': gate.options.service,
+  }
+  const title = name ? `${OPERATION} ${name}` : OPERATION
+
+  return trace.getTracer('callseal').startActiveSpan(title, { attributes }, parentOf(entry), async (span) => {
+    try {
+      const ids = span.spanContext()
+      const outcome = await work(isSpanContextValid(ids) ? ids.traceId : undefined)
+      if (span.isRecording()) await describe(span, entry, outcome)
+      return outcome
+    } catch (error) {
+      markFailed(span, error instanceof CallsealError ? error.code : '_OTHER')
+      throw error
+    } finally {
+      span.end()
+    }
+  })
+}
+
+/** A trace that the application names outweighs the active one, so that the span and the audit still agree. */
+function parentOf({ traceId: given }: Entry): Context {
+  const active = context.active()
+  const traceId = readTraceId(given)
+  if (!given || !traceId || traceId === trace.getSpanContext(active)?.traceId) return active
+  // A bare trace id names no parent span, and the API takes none without one.
+  const [, , spanId = randomBytes(8).toString('hex'), flags = '01'] = given.split('-')
+  const traceFlags = Number.parseInt(flags, 16) & TraceFlags.SAMPLED
+  return trace.setSpanContext(active, { traceId, spanId, traceFlags, isRemote: true })
+}
+
+async function describe(span: Span, { gate, proposal }: Entry, outcome: Outcome): Promise<void> {
+  const { status, code, operationId, replayed, traceId } = outcome
+  span.setAttributes({
+    'callseal.status': status,
+    'callseal.code': code,
+    'callseal.replayed': replayed,
+    'callseal.operation.id': operationId,
+    'callseal.trace.id': traceId,
+  })
+  if (code && status !== 'succeeded' && status !== 'pending') markFailed(span, code)
+  if (proposal || !operationId) return
+  // A resume names no tool. The outcome must reach its caller even if this look-up fails.
+  const operation = await findOperation(gate, operationId).catch(() => undefined)
+  if (operation) span.updateName(`${OPERATION} ${operation.tool}`).setAttribute('gen_ai.tool.name', operation.tool)
+}
+
+function markFailed(span: Span, type: string): void {
+  span.setAttribute('error.type', type).setStatus({ code: SpanStatusCode.ERROR })
+}

@@ -1,0 +1,170 @@
+import './offline.js'
+import { BaseChatModel } from '@langchain/core/language_models/chat_models'
+import { AIMessage, AIMessageChunk } from '@langchain/core/messages'
+import { Command, MemorySaver } from '@langchain/langgraph'
+import { withCallseal } from 'callseal/langchain'
+import { createAgent, humanInTheLoopMiddleware, tool } from 'langchain'
+import { expect, test } from 'vitest'
+import { z } from 'zod'
+import { answer, answerAfterReview, graphOf } from '../../examples/frameworks/langchain.js'
+import { openBank, shown } from '../adapters/bank.js'
+import { call, describeFramework, large, small } from './cases.js'
+
+/** As `@langchain/openai` gives a whole response: parsed by LangChain, with the wire form beside it. */
+function whole(calls, response_metadata) {
+  const tool_calls = calls.map(({ id, ...rest }) => ({ id, type: 'function', function: rest }))
+  return new AIMessage({ content: '', additional_kwargs: { tool_calls }, response_metadata })
+}
+
+/** Joined from chunks, which is where LangChain completes cut-off JSON. */
+const streamed = (calls, response_metadata) =>
+  calls
+    .flatMap(({ id, name, arguments: text }, index) => [
+      { index, id, name, args: text.slice(0, 5) },
+      { index, args: text.slice(5) },
+    ])
+    .map((chunk) => new AIMessageChunk({ content: '', tool_call_chunks: [chunk] }))
+    .reduce((joined, chunk) => joined.concat(chunk), new AIMessageChunk({ content: '', response_metadata }))
+
+class ScriptedModel extends BaseChatModel {
+  offered = []
+  replies = []
+  constructor(first = undefined) {
+    super({})
+    this.script = first ? [first] : []
+  }
+  _llmType() {
+    return 'scripted'
+  }
+  bindTools(tools) {
+    this.offered = tools.map(({ name }) => name)
+    return this
+  }
+  async _generate(messages) {
+    const results = messages.filter(({ type }) => type === 'tool')
+    results.sort((one, other) => one.tool_call_id.localeCompare(other.tool_call_id))
+    this.replies = results.map(({ content }) => content)
+    return { generations: [{ text: '', message: this.script.shift() ?? new AIMessage('Done.') }] }
+  }
+}
+
+const thread = { configurable: { thread_id: 't_1' } }
+const question = { messages: [{ role: 'user', content: 'Pay.' }] }
+const agentOf = (caller, model, checkpointer) =>
+  createAgent({ model, middleware: [withCallseal(caller).middleware], checkpointer })
+
+// A checkpointer's contents as text, as a database would hold them.
+const save = ({ storage, writes }) =>
+  JSON.stringify({ storage, writes }, (_, value) =>
+    value instanceof Uint8Array ? { bytes: new TextDecoder().decode(value) } : value,
+  )
+const load = (saved) =>
+  Object.assign(
+    new MemorySaver(),
+    JSON.parse(saved, (_, value) => (value?.bytes === undefined ? value : new TextEncoder().encode(value.bytes))),
+  )
+
+function driverOf(build, messageOf) {
+  async function invoke(caller, model, checkpointer, input) {
+    await build(caller, model, checkpointer).invoke(input, thread)
+    return { replies: model.replies, offered: model.offered, saved: save(checkpointer) }
+  }
+  const send = (caller, calls, finish_reason = 'tool_calls') =>
+    invoke(caller, new ScriptedModel(messageOf(calls, { finish_reason })), new MemorySaver(), question)
+  return {
+    seesRawText: true,
+    send,
+    sendCutOff: (caller, calls) => send(caller, calls, 'length'),
+    offered: async (caller) => (await invoke(caller, new ScriptedModel(), new MemorySaver(), question)).offered,
+    resume: (caller, saved) => invoke(caller, new ScriptedModel(), load(saved), new Command({ resume: 'approve' })),
+  }
+}
+
+const driver = driverOf(agentOf, whole)
+describeFramework('LangChain createAgent', driver)
+describeFramework('LangChain createAgent, streamed', driverOf(agentOf, streamed))
+describeFramework('LangGraph toolNode', driverOf(graphOf, whole))
+
+test('a graph stays paused until the ledger has an answer', async () => {
+  const bank = openBank()
+  const first = await driver.send(bank.caller(), [call(large)])
+  const second = await driver.resume(bank.caller(), first.saved)
+  expect(second.replies).toEqual([])
+  await bank.approve()
+  const third = await driver.resume(bank.caller(), second.saved)
+  expect(third.replies.map(shown)).toEqual([{ status: 'succeeded', output: { receipt: 'rcpt_1' } }])
+  expect(bank.payments).toEqual([large])
+})
+
+test('with no checkpointer the model is told that the call waits', async () => {
+  const bank = openBank()
+  const model = new ScriptedModel(whole([call(large)], {}))
+  await agentOf(bank.caller(), model, undefined).invoke(question)
+  expect(model.replies.map(shown)).toMatchObject([{ status: 'pending', code: 'approval_required' }])
+})
+
+test('G1 where a provider gives only parsed arguments, an extra field and a cut-off response are refused', async () => {
+  const bank = openBank()
+  for (const [args, stop_reason] of [
+    [{ ...small, is_admin: true }, 'tool_use'],
+    [small, 'max_tokens'],
+    [small, 'tool_use'],
+  ]) {
+    const tool_calls = [{ id: 'toolu_1', name: 'pay', args }]
+    const model = new ScriptedModel(new AIMessage({ content: '', tool_calls, response_metadata: { stop_reason } }))
+    await agentOf(bank.caller(), model, undefined).invoke(question)
+  }
+  expect(await bank.refusals()).toEqual(['invalid_arguments', 'incomplete_call'])
+  expect(bank.payments).toEqual([small])
+})
+
+test("G1 a call that LangChain's own review edits is judged as edited", async () => {
+  const bank = openBank()
+  const middleware = [humanInTheLoopMiddleware({ interruptOn: { pay: true } }), withCallseal(bank.caller()).middleware]
+  const model = new ScriptedModel(whole([call(small)], {}))
+  const agent = createAgent({ model, middleware, checkpointer: new MemorySaver() })
+  await agent.invoke(question, thread)
+  const editedAction = { name: 'pay', args: { ...small, amount: 5 } }
+  await agent.invoke(new Command({ resume: { decisions: [{ type: 'edit', editedAction }] } }), thread)
+  expect(bank.payments).toEqual([editedAction.args])
+})
+
+test('a streamed run gives the reply as a tool update', async () => {
+  const model = new ScriptedModel(whole([call(small)], {}))
+  const names = []
+  for await (const update of await agentOf(openBank().caller(), model, undefined).stream(question)) {
+    names.push(...Object.keys(update))
+  }
+  expect(names).toEqual(['model_request', 'callseal', 'tools', 'model_request'])
+})
+
+test("the application's own tools pass by the gate", async () => {
+  const bank = openBank()
+  const clock = tool(() => 'noon', { name: 'clock', schema: z.object({}) })
+  const model = new ScriptedModel(whole([call({}, 'call_1', 'clock'), call(small, 'call_2')], {}))
+  await createAgent({ model, tools: [clock], middleware: [withCallseal(bank.caller()).middleware] }).invoke(question)
+  expect(model.replies).toEqual(['noon', expect.stringContaining('rcpt_1')])
+  expect(await bank.refusals()).toEqual([])
+})
+
+test('G1 the declarations run nothing by themselves, and say why', async () => {
+  const bank = openBank()
+  const pay = withCallseal(bank.caller()).tools.find(({ name }) => name === 'pay')
+  await expect(pay.invoke(small)).rejects.toThrow('toolNode')
+  expect(bank.payments).toEqual([])
+})
+
+test('the example in the docs pauses, and pays once a manager approves two calls', async () => {
+  const bank = openBank()
+  const other = { ...large, to: 'acct_8' }
+  const model = new ScriptedModel(whole([call(large), call(other, 'call_2')], {}))
+  const checkpointer = new MemorySaver()
+  const paused = await answer(bank.caller(), model, checkpointer, 'Pay.')
+  const pending = await bank.pending()
+  expect(paused.__interrupt__.map(({ value }) => value.operationId)).toEqual(pending.map((one) => one.operationId))
+  await bank.approve()
+  expect((await answerAfterReview(bank.caller(), model, checkpointer)).__interrupt__).toHaveLength(1)
+  await bank.approve()
+  expect((await answerAfterReview(bank.caller(), model, checkpointer)).messages.at(-1).content).toBe('Done.')
+  expect(bank.payments).toEqual([large, other])
+})
