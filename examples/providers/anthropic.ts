@@ -1,0 +1,15 @@
+import type Anthropic from '@anthropic-ai/sdk'
+import { type Caller, SYSTEM_PROMPT } from 'callseal'
+import { messages } from 'callseal/anthropic'
+
+export async function answer(client: Anthropic, model: string, caller: Caller, question: string) {
+  const history: Anthropic.MessageParam[] = [{ role: 'user', content: question }]
+  for (let step = 0; step < 10; step++) {
+    const tools = messages.tools(caller)
+    const stream = client.messages.stream({ model, max_tokens: 4096, system: SYSTEM_PROMPT, messages: history, tools })
+    const { turn, reply, text } = await messages.run(caller, stream)
+    if (reply.length === 0) return text
+    history.push(...turn, ...reply)
+  }
+  throw new Error('The model did not finish in 10 steps.')
+}

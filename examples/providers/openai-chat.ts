@@ -1,0 +1,18 @@
+import { type Caller, SYSTEM_PROMPT } from 'callseal'
+import { chat } from 'callseal/openai'
+import type OpenAI from 'openai'
+
+export async function answer(client: OpenAI, model: string, caller: Caller, question: string) {
+  const messages: OpenAI.ChatCompletionMessageParam[] = [
+    { role: 'system', content: SYSTEM_PROMPT },
+    { role: 'user', content: question },
+  ]
+  for (let step = 0; step < 10; step++) {
+    const tools = chat.tools(caller, { strict: true })
+    const completion = await client.chat.completions.create({ model, messages, tools })
+    const { turn, reply, text } = await chat.run(caller, completion, { strict: true })
+    if (reply.length === 0) return text
+    messages.push(...turn, ...reply)
+  }
+  throw new Error('The model did not finish in 10 steps.')
+}

@@ -1,0 +1,79 @@
+import type { Caller, Proposal } from '../../gate/caller-api.js'
+import { type Declaration, declareTools, type StrictOption } from '../provider/declare.js'
+import { groupedName } from '../provider/names.js'
+import { type RunOptions, type RunResult, runResponse, type WireFormat } from '../provider/run.js'
+import { type Fields, listOf, optionalText, parsedArguments, textOf } from '../provider/wire.js'
+import { formsForOneRequest } from './schema.js'
+import { assembleMessage, RAW_INPUT } from './stream.js'
+
+type ToolParam = Omit<Declaration, 'parameters'> & { input_schema: Declaration['parameters'] }
+
+interface AssistantMessage<Block> {
+  role: 'assistant'
+  content: Block[]
+}
+
+interface ResultsMessage {
+  role: 'user'
+  content: { type: 'tool_result'; tool_use_id: string; content: string; is_error: boolean; toolset_name?: string }[]
+}
+
+type Call = Proposal & { readonly id: string; readonly toolset?: string }
+
+function readCall(block: Fields): Call {
+  const toolset = optionalText(block.toolset_name, '`toolset_name`')
+  return {
+    id: textOf(block.id, "a `tool_use` block's id"),
+    name: groupedName(toolset, textOf(block.name, "a `tool_use` block's name")),
+    arguments: block[RAW_INPUT] || parsedArguments(block.input),
+    toolset,
+  }
+}
+
+const format: WireFormat<Call, AssistantMessage<unknown>, ResultsMessage> = {
+  finished: ['tool_use', 'end_turn'],
+  assemble: assembleMessage,
+  read(message) {
+    const content = listOf(message.content, '`content`')
+    return {
+      calls: content.filter(({ type }) => type === 'tool_use').map(readCall),
+      // The API refuses an empty message in the history.
+      turn: content.length > 0 ? [{ role: 'assistant', content }] : [],
+      text: content.map((block) => (block.type === 'text' ? block.text : '')).join(''),
+      finishReason: optionalText(message.stop_reason, '`stop_reason`'),
+    }
+  },
+  reply: (answers) => [
+    {
+      role: 'user',
+      content: answers.map(({ call, content, isError }) => ({
+        type: 'tool_result',
+        tool_use_id: call.id,
+        content,
+        is_error: isError,
+        ...(call.toolset && { toolset_name: call.toolset }),
+      })),
+    },
+  ],
+}
+
+/** Anthropic's Messages API. */
+export const messages = {
+  /** The request's `tools`: what this caller may use. Throws `invalid_tool` if two names collide. */
+  tools: (caller: Caller, options: StrictOption = {}): ToolParam[] =>
+    declareTools(caller, options, formsForOneRequest()).map(({ parameters, ...tool }) => ({
+      ...tool,
+      input_schema: parameters,
+    })),
+
+  /** Runs the calls of a message or its stream. `strict` changes nothing here. Throws `malformed_response`. */
+  async run<Block extends object>(
+    caller: Caller,
+    message:
+      | { readonly content: readonly Block[] }
+      | AsyncIterable<{ readonly type: string; readonly content_block?: Block }>,
+    options: RunOptions & StrictOption = {},
+  ): Promise<RunResult<AssistantMessage<Block>, ResultsMessage>> {
+    return (await runResponse(format, caller, message, options)) as RunResult<AssistantMessage<Block>, ResultsMessage>
+  },
+}

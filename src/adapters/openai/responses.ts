@@ -1,0 +1,81 @@
+import type { Caller, Proposal } from '../../gate/caller-api.js'
+import { type Declaration, declareTools, type StrictOption } from '../provider/declare.js'
+import { groupedName } from '../provider/names.js'
+import { incomplete, type RunOptions, type RunResult, runResponse, type WireFormat } from '../provider/run.js'
+import { type Fields, fieldsOf, listOf, malformed, optionalText, textOf } from '../provider/wire.js'
+import { CUSTOM_CALL } from './custom.js'
+import { dropAddedNulls } from './nulls.js'
+import { forms } from './schema.js'
+
+interface Response<Item> {
+  readonly output: readonly Item[]
+}
+
+type CallOutput =
+  | { type: 'function_call_output'; call_id: string; output: string }
+  | { type: 'custom_tool_call_output'; call_id: string; output: string }
+
+type Call = Proposal & { readonly id: string; readonly replyType: CallOutput['type'] }
+
+function readCall(item: Fields): Call[] {
+  if (item.type !== 'function_call' && item.type !== 'custom_tool_call') return []
+  const id = textOf(item.call_id, "a call's `call_id`")
+  const name = groupedName(item.namespace, textOf(item.name, "a call's name"))
+  if (item.type === 'custom_tool_call') return [{ id, name, fault: CUSTOM_CALL, replyType: 'custom_tool_call_output' }]
+  const status = optionalText(item.status, "a call's status") ?? 'completed'
+  const fault = status === 'completed' ? undefined : incomplete(status)
+  return [{ id, name, arguments: item.arguments, fault, replyType: 'function_call_output' }]
+}
+
+const ENDINGS: unknown[] = ['response.completed', 'response.incomplete', 'response.failed']
+
+const format: WireFormat<Call, unknown, CallOutput> = {
+  finished: ['completed'],
+  async assemble(events, onText) {
+    const items = new Map<unknown, Fields>()
+    let ending: Fields = {}
+    let isForeign = true
+    for await (const event of events) {
+      const type = textOf(event.type, "an event's type")
+      isForeign &&= !type.startsWith('response.')
+      if (type === 'response.output_text.delta') onText(textOf(event.delta, '`delta`'))
+      else if (ENDINGS.includes(type)) ending = fieldsOf(event.response, '`response`')
+      else if (type.startsWith('response.output_item.')) {
+        const item = fieldsOf(event.item, '`item`')
+        items.set(event.output_index, type.endsWith('.done') ? item : { ...item, status: 'incomplete' })
+      }
+    }
+    if (isForeign) throw malformed('The stream has no event of the Responses API.')
+    // Some servers leave the items out of the last event, and a stream that broke has no last event.
+    return listOf(ending.output ?? [], '`output`').length > 0 ? ending : { ...ending, output: [...items.values()] }
+  },
+  read(response) {
+    const items = listOf(response.output, '`output`')
+    const parts = items.flatMap((item) => (item.type === 'message' ? listOf(item.content ?? [], '`content`') : []))
+    const { reason } = fieldsOf(response.incomplete_details ?? {}, '`incomplete_details`')
+    return {
+      calls: items.flatMap(readCall),
+      turn: items,
+      text: parts.map((part) => (part.type === 'output_text' ? part.text : '')).join(''),
+      finishReason: optionalText(reason, '`reason`') ?? optionalText(response.status, '`status`'),
+    }
+  },
+  reply: (answers) => answers.map(({ call, content }) => ({ type: call.replyType, call_id: call.id, output: content })),
+}
+
+/** OpenAI's Responses API. */
+export const responses = {
+  /** The request's `tools`: what this caller may use. Throws `invalid_tool` if two names collide. */
+  tools: (caller: Caller, options: StrictOption = {}): (Declaration & { type: 'function' })[] =>
+    declareTools(caller, options, forms).map((declaration) => ({ type: 'function', ...declaration })),
+
+  /** Runs the calls of a response or its stream. Give `strict` as `tools` had it. Throws `malformed_response`. */
+  async run<Item extends object>(
+    caller: Caller,
+    response: Response<Item> | AsyncIterable<{ readonly type: string; readonly response?: Response<Item> }>,
+    options: RunOptions & StrictOption = {},
+  ): Promise<RunResult<Item, CallOutput>> {
+    const result = await runResponse(format, caller, response, options, options.strict ? dropAddedNulls : undefined)
+    return result as RunResult<Item, CallOutput>
+  },
+}

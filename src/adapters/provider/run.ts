@@ -1,0 +1,125 @@
+import type { AdvertisedTool, Caller, Proposal, ResumeOptions } from '../../gate/caller-api.js'
+import { refuseStrayKeys } from '../../gate/options.js'
+import { CallsealError } from '../../tool/errors.js'
+import type { Outcome } from '../../tool/outcome.js'
+import { renderOutcome } from '../../tool/render.js'
+import { byAlias } from './names.js'
+import { type Fields, fieldsOf, malformed } from './wire.js'
+
+export interface RunOptions extends ResumeOptions {
+  /** Given the model's text as it arrives. */
+  readonly onText?: (text: string) => void
+}
+
+export interface RunResult<Turn, Reply> {
+  /** One for each call, in the model's order. Empty when it made none. */
+  readonly outcomes: Outcome[]
+  /** What the model said, to append to the history before `reply`. */
+  readonly turn: Turn[]
+  /** The answers to its calls, to append to the history. */
+  readonly reply: Reply[]
+  readonly text: string
+  /** In the provider's own words. Absent if a stream ended without one. */
+  readonly finishReason?: string
+}
+
+export interface Reading<Call, Turn> {
+  readonly calls: readonly Call[]
+  readonly turn: Turn[]
+  readonly text: string
+  readonly finishReason?: string
+}
+
+export interface Answer<Call> {
+  readonly call: Call
+  readonly content: string
+  readonly isError: boolean
+}
+
+/** One provider's shapes. */
+export interface WireFormat<Call extends Proposal, Turn, Reply> {
+  /** The finish reasons after which calls may run. */
+  readonly finished: readonly string[]
+  /** Builds the whole response from a stream's events. */
+  assemble(events: AsyncIterable<Fields>, onText: (text: string) => void): Promise<Fields>
+  read(response: Fields): Reading<Call, Turn>
+  reply(answers: readonly Answer<Call>[]): Reply[]
+}
+
+/** Undoes what the provider's form of the schema made the model add. */
+export type Restore = (tool: AdvertisedTool, args: unknown) => unknown
+
+/** Reads the whole response before any call runs, then hands every call to the gate, faulty ones included. */
+export async function runResponse<Call extends Proposal, Turn, Reply>(
+  format: WireFormat<Call, Turn, Reply>,
+  caller: Caller,
+  response: unknown,
+  options: RunOptions,
+  restore?: Restore,
+): Promise<RunResult<Turn, Reply>> {
+  refuseStrayKeys(options, ['strict', 'signal', 'waitMs', 'onText'], '`run`')
+  const { signal, waitMs, onText = () => {} } = options
+  const aliases = byAlias(caller.tools)
+  const given = fieldsOf(response, 'the response')
+  if (typeof given.then === 'function') throw new CallsealError('invalid_option', 'Await the response before `run`.')
+  const isStream = Symbol.asyncIterator in given
+  const whole = isStream ? await format.assemble(eventsOf(given), (text) => text && onText(text)) : given
+  const { calls, ...said } = format.read(whole)
+  if (!isStream && said.text) onText(said.text)
+
+  const cutOff = format.finished.includes(said.finishReason ?? '') ? undefined : incomplete(said.finishReason)
+  const sharedIds = repeated(calls.map(({ id }) => id))
+  const outcomes: Outcome[] = []
+  const reads: Promise<Outcome>[] = []
+  const finishReads = async () => outcomes.push(...(await Promise.all(reads.splice(0))))
+
+  for (const { id, ...call } of calls) {
+    const tool = aliases.get(call.name) ?? caller.tools.find(({ name }) => name === call.name)
+    const fault = cutOff ?? call.fault ?? (id && sharedIds.has(id) ? AMBIGUOUS : undefined)
+    const args = tool && restore ? restore(tool, call.arguments) : call.arguments
+    const send = () => caller.call({ name: tool?.name ?? call.name, arguments: args, id, fault }, { signal, waitMs })
+    if (tool?.effect === 'read') reads.push(send())
+    else {
+      // A write is a barrier, so each read sees just the writes that the model put before it.
+      await finishReads()
+      outcomes.push(await send())
+    }
+  }
+  await finishReads()
+
+  const answers = outcomes.map((outcome, index) => ({
+    call: calls[index] as Call,
+    content: renderOutcome(outcome),
+    isError: outcome.status !== 'succeeded',
+  }))
+  return { ...said, outcomes, reply: answers.length > 0 ? format.reply(answers) : [] }
+}
+
+async function* eventsOf(stream: Fields): AsyncIterable<Fields> {
+  // The SDKs' stream helpers never finish an iteration that starts after their end.
+  if (stream.ended === true) throw malformed('The stream has already ended. Pass it at once, or pass its final value.')
+  let isEmpty = true
+  for await (const event of stream as unknown as AsyncIterable<unknown>) {
+    isEmpty = false
+    yield fieldsOf(event, 'each event of the stream')
+  }
+  if (isEmpty) throw malformed('The stream is empty, or has already been read.')
+}
+
+function repeated<Value>(values: readonly Value[]): Set<Value> {
+  const seen = new Set<Value>()
+  return new Set(values.filter((value) => seen.has(value) || !seen.add(value)))
+}
+
+const AMBIGUOUS: Proposal['fault'] = {
+  code: 'malformed_arguments',
+  message: 'Several calls in this response share one id, so none of them ran. Send them again, one in each response.',
+}
+
+export function incomplete(finishReason = ''): Proposal['fault'] {
+  const reason = /^\w{1,64}$/.test(finishReason) ? ` (${finishReason})` : ''
+  const message = /length|tokens|context_window/i.test(finishReason)
+    ? `The response reached the token limit${reason}, so this call may be cut off. Send fewer or shorter calls.`
+    : `The response did not finish normally${reason}, so this call may be cut off. Send the whole call again.`
+  return { code: 'incomplete_call', message }
+}

@@ -1,0 +1,56 @@
+import { flatten, hasBranches } from './flatten.js'
+import { ANNOTATIONS, demote, descendants, mapChildren, type Node, typesOf, without } from './node.js'
+import { type KeywordRule, restrict } from './restrict.js'
+
+const STRUCTURE = [
+  ...['type', 'title', 'description', 'properties', 'required', 'additionalProperties', 'items', 'anyOf'],
+  ...['$ref', '$defs'],
+]
+
+/**
+ * The schema for constrained decoding, in which every value has a type and every object lists all its fields.
+ * There is none if that would stop the model from sending something that the tool accepts.
+ */
+export function strictSchema(root: Node, accepts: KeywordRule): Node | undefined {
+  let isExpressible = true
+
+  function close(given: Node): Node {
+    const node = withOneForm(given, root)
+    const isObject = node.properties || typesOf(node).includes('object')
+    const isOpen = isObject && !listsEveryField(node)
+    if (isOpen || node.prefixItems) isExpressible = false
+    // What is only said in a description needs no closing.
+    const closed = { ...node, ...mapChildren(without(node, unstructured(node)), close) }
+    if (!isObject) return closed
+    return { ...closed, type: node.type ?? 'object', properties: closed.properties ?? {}, additionalProperties: false }
+  }
+
+  const schema = restrict(close(root), (keyword, node) => STRUCTURE.includes(keyword) || accepts(keyword, node))
+  const isTyped = descendants(schema).every((node) => [node.type, node.$ref, node.anyOf].filter(Boolean).length === 1)
+  return isExpressible && isTyped ? schema : undefined
+}
+
+const unstructured = (node: Node) => Object.keys(node).filter((key) => key !== 'oneOf' && !STRUCTURE.includes(key))
+
+/** In strict mode a node has either a type or alternatives. */
+function withOneForm(node: Node, root: Node): Node {
+  if (!hasBranches(node)) return node
+  if (node.properties) return flatten(node, root)
+  const rest = Object.keys(without(node, [...ANNOTATIONS, 'anyOf', 'oneOf']))
+  if (node.type === 'object' && rest.length === 1) return without(node, ['type'])
+  return node.type ? flatten(node, root) : demote(node, rest)
+}
+
+function listsEveryField({ properties, required = [], ...node }: Node): boolean {
+  if (node.additionalProperties || node.unevaluatedProperties || node.patternProperties) return false
+  const isClosed = properties !== undefined || node.additionalProperties === false
+  return isClosed && required.every((name) => Object.hasOwn(properties ?? {}, name))
+}
+
+export const isPrimitiveEnum = (node: Node): boolean =>
+  Boolean(node.enum?.length && node.enum.every((value) => value === null || typeof value !== 'object'))
+
+export const STRICT_FORMATS = 'date-time time date duration email hostname ipv4 ipv6 uuid'.split(' ')
+
+/** Lookaround, backreferences, named groups and Unicode properties, which providers' regex engines lack. */
+export const isPortablePattern = (pattern: unknown): boolean => !/\(\?[=!<]|\\[1-9kpP]/.test(String(pattern))
