@@ -1,0 +1,11 @@
+import { sizes } from './sizes.js'
+import { million, reads, writes } from './sqlite.js'
+
+const parts = new Map(Object.entries({ writes, reads, sizes, million }))
+
+const chosen = process.argv.slice(2)
+for (const name of chosen.length > 0 ? chosen : parts.keys()) {
+  const part = parts.get(name)
+  if (!part) throw new Error(`There is no benchmark "${name}". They are ${[...parts.keys()].join(', ')}.`)
+  await part()
+}
