@@ -16,6 +16,8 @@ export interface Store {
   due(query: { state: string; until: number; after: Due; limit: number }): Promise<(Due & { tenantId: string })[]>
   expiredSlots(query: { until: number; limit: number }): Promise<{ tenantId: string; name: string }[]>
   audit(query: AuditRowQuery): Promise<AuditRow[]>
+  /** Removes a tenant's records up to and including `through`, all or none. */
+  removeAudit(query: { tenantId: string; through: number }): Promise<void>
   /** Counts the records that have a status, by status, code and period. */
   tally(query: { tenantId: string; from: number; to: number; periodMs: number }): Promise<TallyRow[]>
   /** Tenants that have a chain, in order. */

@@ -71,6 +71,9 @@ export function postgresStore(database: string | Pool, options: { readonly schem
       const bounds = values.map((value) => (typeof value === 'number' ? whole(value) : value))
       return select(`SELECT ${columns} FROM ${schema}.audit ${sql}`, ...bounds)
     },
+    async removeAudit({ tenantId, through }) {
+      await select(`DELETE FROM ${schema}.audit WHERE tenant_id = $1 AND seq <= $2`, tenantId, through)
+    },
     tally: ({ tenantId, from, to, periodMs }) =>
       select(
         `SELECT at - (at - $2) % $4 AS at, status, code, count(*) AS count FROM ${schema}.audit

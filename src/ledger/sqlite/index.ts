@@ -38,6 +38,8 @@ export function sqliteStore(path: string): Store {
       const columns = 'seq, at, trace_id AS traceId, actor_id AS actorId, tool, status, code, body, hash'
       return select(`SELECT ${columns} FROM audit ${sql}`, ...values)
     },
+    removeAudit: ({ tenantId, through }) =>
+      whenUnlocked(path, () => rows.run('DELETE FROM audit WHERE tenant_id = ? AND seq <= ?', tenantId, through)),
     tally: ({ tenantId, from, to, periodMs }) =>
       select(
         `SELECT at - (at - ?2) % ?4 AS at, status, code, count(*) AS count FROM audit INDEXED BY audit_by_time
