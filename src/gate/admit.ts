@@ -124,6 +124,8 @@ function wait(workspace: Workspace, call: Call, progress: Progress, behind: stri
 }
 
 function claim(workspace: Workspace, call: Call, claimed: Operation, { token }: Progress): Next {
+  // A claim that could never be dispatched would only hold up the gates that can.
+  workspace.checkSecret()
   // The recheck runs three groups of hooks, each under its own deadline.
   const until = workspace.leaseNow + Math.max(3 * hookTimeoutOf(call.visit, call.tool), MIN_LEASE_MS)
   return { next: 'recheck', operation: workspace.save({ ...claimed, state: 'claimed', lease: { token, until } }) }

@@ -142,7 +142,9 @@ function conclude(workspace: Workspace, rechecked: Rechecked, claimed: Operation
   const current = { ...claimed, ...termsOf(call) }
   // Where no rule applies any more the call may run, but only as the call that people saw.
   const question = { toolPrint: call.tool.print(), rule: rule ?? request.rule, review: rule ? review : request.review }
-  if (!sameSeal(request.digest, digestOf(workspace.keyring, current, { ...request, ...question }))) {
+  const isUnchanged = sameSeal(request.digest, digestOf(workspace.keyring, current, { ...request, ...question }))
+  // Consents are counted against the stored rule, so that must be the one under the digest too.
+  if (!isUnchanged || !isIntact(workspace.keyring, claimed)) {
     return ask(workspace, call, current, rule ?? confirmation('The call changed while it was waiting.'), review)
   }
 

@@ -102,10 +102,12 @@ export function noteDelivery({ context, hasCaller, signal }: Visit, { operation 
   if (!operation || !hasCaller || signal?.aborted || operation.deliveredAt !== undefined) return
   const { id, state, ending, tenantId } = operation
   if (state !== ending?.state || state === 'unknown') return
+  // An injected clock may be moved before the note is written.
+  const at = context.ledger.now?.()
   const noted = context.ledger.run(tenantId, { operations: [id] }, (workspace) => {
     const now = workspace.operation(id)
     if (now?.state !== state || now.ending?.seq !== ending.seq || now.deliveredAt !== undefined) return
-    workspace.save({ ...now, deliveredAt: workspace.now, handingUntil: undefined })
+    workspace.save({ ...now, deliveredAt: Math.floor(at ?? workspace.now), handingUntil: undefined })
   })
   noted.catch(() => {})
 }

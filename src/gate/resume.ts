@@ -49,14 +49,18 @@ export const repeat = (visit: Visit, operationId: string): Promise<Outcome> =>
 
 export const cancel = (visit: Visit, operationId: string): Promise<Outcome> =>
   withOwn(visit, operationId, async ({ id, tenantId }) => {
-    const { operation, isWithdrawn } = await visit.context.ledger.run(tenantId, { operations: [id] }, (workspace) => {
+    const { operation, outcome } = await visit.context.ledger.run(tenantId, { operations: [id] }, (workspace) => {
       const found = workspace.operation(id) as Operation
-      if (found.state !== 'pending' && found.state !== 'claimed') return { operation: found, isWithdrawn: false }
+      // Resuming a running operation would wait for its end.
+      if (found.state === 'dispatched')
+        return { operation: found, outcome: reportAgain(workspace, visit, found).outcome }
+      if (found.state !== 'pending' && found.state !== 'claimed') return { operation: found }
       const refusal = { code: 'cancelled', message: 'The request was withdrawn. Nothing was done.' } as const
-      return { operation: refuse(workspace, found, refusal, recordOf('cancelled', visit, found)), isWithdrawn: true }
+      const withdrawn = refuse(workspace, found, refusal, recordOf('cancelled', visit, found))
+      return { operation: withdrawn, outcome: outcomeOf(withdrawn) }
     })
     // Too late to withdraw, so say what became of it, as far as the actor may still know.
-    return isWithdrawn ? outcomeOf(operation) : proposeAgain({ ...visit, resumes: operation }, operation)
+    return outcome ?? proposeAgain({ ...visit, resumes: operation }, operation)
   })
 
 export async function resumeUnattended(context: Context, operationId: string): Promise<Outcome> {

@@ -107,10 +107,15 @@ export class Workspace {
     this.#changedSlots.add(name)
   }
 
+  /** Throws if this gate lacks the secret that it needs to append to the tenant's chain. */
+  checkSecret(): void {
+    if (!this.keyring.sealOf(this.#head.keyId)) throw secretMismatch(this.tenantId, this.#head.keyId)
+  }
+
   /** Appends to the tenant's audit chain. */
   record(entry: AuditEntry): void {
-    const { keyId, seal, sealOf } = this.keyring
-    if (!sealOf(this.#head.keyId)) throw secretMismatch(this.tenantId, this.#head.keyId)
+    this.checkSecret()
+    const { keyId, seal } = this.keyring
     const [seq, at] = [this.#head.seq + 1, this.now]
     const link = { seq, at, tenantId: this.tenantId, keyId: keyId || undefined, previous: this.#head.hash }
     // Joined as text, since merging objects of so many shapes costs more than hashing them.

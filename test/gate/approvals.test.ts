@@ -1,5 +1,5 @@
 import { allow, requireApproval, requireConfirmation, ToolFailure } from 'callseal'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import {
   agent,
   colleague,
@@ -233,6 +233,8 @@ describe('what an application needs for its reviewers', () => {
   test('a subscriber hears of changes until it stops, and one that throws harms nothing', async () => {
     const { refund, gate, approve } = setUp()
     const heard = []
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {})
+    onTestFinished(() => warn.mockRestore())
     gate.subscribe(() => JSON.parse('{'))
     gate.subscribe(async () => JSON.parse('{'))
     const stop = gate.subscribe((operation) => heard.push(operation))
@@ -241,6 +243,7 @@ describe('what an application needs for its reviewers', () => {
     expect((await refund(large)).status).toBe('succeeded')
     await expect.poll(() => heard.at(-1)?.status, { timeout: 30_000 }).toBe('succeeded')
     expect(heard[0]).toMatchObject({ code: 'approval_required', approval: { digest: pending.approval.digest } })
+    expect(warn).toHaveBeenCalledWith(expect.stringContaining('subscriber'))
     stop()
     await refund(small)
     expect(heard.filter(({ operationId }) => operationId !== pending.operationId)).toEqual([])

@@ -207,13 +207,15 @@ describe('G2: bind', () => {
     expect(effects).toEqual([{ text: 'hi', tenant_id: 'tenant_blue' }])
   })
 
-  test.each([
-    ['throws', () => JSON.parse('{')],
-    ['gives nothing', () => undefined],
-    ['gives the wrong type', () => 7],
-  ])("a hook that %s is not the model's fault", async (_, tenant_id) => {
-    const { send, expectRefusal } = withInput(input, { bind: { tenant_id } })
+  test('a hook that throws refuses the call', async () => {
+    const { send, expectRefusal } = withInput(input, { bind: { tenant_id: () => JSON.parse('{') } })
     await expectRefusal(send({ text: 'hi' }), 'policy_error')
+  })
+
+  test.each([undefined, 7])("a value of %j is refused as the application's fault", async (value) => {
+    const { send, expectRefusal } = withInput(input, { bind: { tenant_id: () => value } })
+    const { issues } = await expectRefusal(send({ text: 'hi' }), 'invalid_arguments')
+    expect(issues).toEqual([{ path: '/tenant_id', message: expect.stringContaining('application') }])
   })
 })
 

@@ -86,7 +86,7 @@ describe('G5: the recheck', () => {
     let looks = 0
     const load = () => (++looks >= failing ? JSON.parse('{') : { refundable: 20_000 })
     const outcome = await world.resume(world.another({ tool: { load } }).caller)
-    expect(outcome.code).toBe(looks >= failing ? 'policy_error' : undefined)
+    expect(outcome.code).toBe('policy_error')
     expect((await world.resume()).status).toBe('succeeded')
     expect(world.effects).toHaveLength(1)
   })
