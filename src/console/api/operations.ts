@@ -27,7 +27,7 @@ const approval = z.strictObject({ digest: z.string().max(200) })
 const rejection = z.strictObject({ reason })
 const settlement = z.strictObject({ status: z.enum(['succeeded', 'failed']), reason, output: z.unknown().optional() })
 
-export function operationRoutes(gate: Gate, report: (error: unknown) => void): Hono<SignedIn> {
+export function operationRoutes(gate: Gate, report: (error: unknown) => undefined): Hono<SignedIn> {
   const show = async (c: Context<SignedIn>, operation: OperationView) =>
     c.json(await detailOf(gate, c.var.viewer, operation))
 
@@ -44,9 +44,12 @@ export function operationRoutes(gate: Gate, report: (error: unknown) => void): H
       throw refusal
     })
 
-  async function run(operation: OperationView): Promise<OperationView> {
-    await gate.resume(operation.operationId)
-    return (await gate.operations.get(operation.operationId)) ?? operation
+  async function run(c: Context<SignedIn>, approved: OperationView) {
+    // The approval stands even if the run cannot start, so the answer must not read as a refusal.
+    const outcome = await gate.resume(approved.operationId).catch(report)
+    const detail = await detailOf(gate, c.var.viewer, (await gate.operations.get(approved.operationId)) ?? approved)
+    if (detail.stage !== 'approved') return c.json(detail)
+    return c.json({ ...detail, note: outcome?.message ?? "It could not be started. The server's log says why." })
   }
 
   return new Hono<SignedIn>()
@@ -55,10 +58,7 @@ export function operationRoutes(gate: Gate, report: (error: unknown) => void): H
     .post(`${ID}/approve`, async (c) => {
       const [{ viewer }, id, { digest }] = [c.var, c.req.param('id'), await bodyOf(c, approval)]
       const approved = await answering(viewer, id, gate.approve(id, { approver: viewer.person, digest }))
-      if (!canRunHere(gate, approved)) return show(c, approved)
-      // The approval stands even if the run cannot start, so the answer must not read as a refusal.
-      const ran = await run(approved).catch(report)
-      return show(c, ran ?? approved)
+      return canRunHere(gate, approved) ? run(c, approved) : show(c, approved)
     })
     .post(`${ID}/reject`, async (c) => {
       const [{ viewer }, id, { reason }] = [c.var, c.req.param('id'), await bodyOf(c, rejection)]
@@ -66,7 +66,7 @@ export function operationRoutes(gate: Gate, report: (error: unknown) => void): H
     })
     .post(`${ID}/run`, async (c) => {
       const operation = await visible(c.var.viewer, c.req.param('id'))
-      if (canRunHere(gate, operation)) return show(c, await run(operation))
+      if (canRunHere(gate, operation)) return run(c, operation)
       throw new Problem(409, 'not_runnable', 'The request is not approved, or only its requester can run it.')
     })
     .post(`${ID}/reconcile`, async (c) => {

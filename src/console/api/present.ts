@@ -57,20 +57,22 @@ export async function detailOf(gate: Gate, viewer: Viewer, operation: OperationV
     actions: actionsOf(gate, viewer, operation),
     description: definition?.description,
     bound: Object.keys(definition?.bind ?? {}),
-    holding: operation.status === 'unknown' ? await holdingOf(gate, operation) : undefined,
+    ...(operation.status === 'unknown' && (await aftermathOf(gate, operation))),
   }
 }
 
-async function holdingOf(gate: Gate, operation: OperationView): Promise<Holding> {
+async function aftermathOf(gate: Gate, operation: OperationView): Promise<{ holding: Holding; note?: string }> {
   const { tenantId, traceId, operationId } = operation
   const resources = toolOf(gate, operation)?.onRepeat === 'run' ? [] : operation.resources
   const isHeld = (other: { resources?: readonly string[] }) => other.resources?.some((name) => resources.includes(name))
   const trace = await gate.audit.list({ tenantId, traceId, newestFirst: true })
-  const dispatch = trace.find((event) => event.type === 'dispatched' && event.operationId === operationId)
+  const own = trace.filter((event) => event.operationId === operationId && event.attempt === operation.attempt)
+  const dispatch = own.find(({ type }) => type === 'dispatched')
   const [pending, refused] = await Promise.all([
     gate.operations.list({ tenantId, status: 'pending', limit: 1_000 }),
     dispatch ? gate.audit.list({ tenantId, code: 'resource_busy', after: dispatch.seq }) : [],
   ])
   const [waitingRequests, refusedCalls] = [pending.filter(isHeld).length, refused.filter(isHeld).length]
-  return { resources, budgets: dispatch?.charges ?? {}, waitingRequests, refusedCalls }
+  const holding = { resources, budgets: dispatch?.charges ?? {}, waitingRequests, refusedCalls }
+  return { holding, note: own.find(({ type }) => type === 'reconciled')?.reason }
 }

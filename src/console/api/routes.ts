@@ -11,7 +11,7 @@ import type { Session } from './shapes.js'
 import { sheetOf } from './tools.js'
 import { demand, type SignedIn, viewersUnder } from './viewer.js'
 
-export function apiRoutes(options: ConsoleOptions, door: Door, report: (error: unknown) => void): Hono<SignedIn> {
+export function apiRoutes(options: ConsoleOptions, door: Door, report: (error: unknown) => undefined): Hono<SignedIn> {
   const { gate, describeRules } = options
   const { now = Date.now, unsafeObserveOnly = false } = contextOf(gate).options
   const viewerOf = viewersUnder(options.access)

@@ -61,6 +61,8 @@ export interface OperationDetail extends Omit<OperationView, 'actor' | 'output'>
   /** Fields of `arguments` that the application filled in. */
   readonly bound: readonly string[]
   readonly holding?: Holding
+  /** Why it has not moved on: what the last reconciliation found, or what stopped a run just now. */
+  readonly note?: string
 }
 
 export interface AuditPage {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { contextOf } from '../../gate/create-gate.js'
 import type { Gate } from '../../gate/gate-api.js'
 import type { OperationView } from '../../gate/operation-view.js'
+import { duePages } from '../../gate/operations.js'
 import type { Store } from '../../ledger/store.js'
 import { describeError } from '../../tool/errors.js'
 import type { WebhookOptions } from '../options.js'
@@ -12,7 +13,6 @@ import { messageAbout } from './message.js'
 /** A request expires after a day by default, so later retries would announce nothing. */
 const RETRY_DELAYS_MS = [5, 30, 120, 600, 1_800, 7_200, 18_000, 36_000].map((seconds) => seconds * 1_000)
 const POLL_MS = 3_000
-const READ_SIZE = 1_000
 const MAX_AT_ONCE = 4
 
 /** Announces each operation that needs a person, whichever process wrote it. Returns the way to stop. */
@@ -81,11 +81,9 @@ export function announce(gate: Gate, site: Site, options: WebhookOptions, report
 /** Ids in all tenants, each with a mark that changes when its request is made anew. Only an index is read. */
 async function openOperations(store: Store): Promise<Map<string, string>> {
   const open = new Map<string, string>()
-  for (const state of ['pending', 'unknown']) {
-    for (let after: { dueAt: number; id: string } | undefined = { dueAt: -1, id: '' }; after; ) {
-      const rows = await store.due({ state, until: Number.MAX_SAFE_INTEGER, after, limit: READ_SIZE })
+  for (const state of ['pending', 'unknown'] as const) {
+    for await (const rows of duePages(store, state, Number.MAX_SAFE_INTEGER)) {
       for (const { id, dueAt } of rows) open.set(id, `${id} ${state} ${dueAt}`)
-      after = rows[READ_SIZE - 1]
     }
   }
   return open

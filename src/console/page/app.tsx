@@ -1,0 +1,108 @@
+import { useEffect } from 'preact/hooks'
+import type { OperationList, Session } from '../api/shapes.js'
+import { LIVE_MS, useAction, useApi, withQuery } from './api.js'
+import { Audit } from './audit/audit.js'
+import { Trace } from './audit/trace.js'
+import { followClock } from './format.js'
+import { Queue } from './operations/queue.js'
+import { Awaited, Empty } from './parts/blocks.js'
+import { Text } from './parts/text.js'
+import { BASE, Link, useAddress } from './router.js'
+import { SignIn } from './sign-in.js'
+import { Tools } from './tools/tools.js'
+
+export function App() {
+  const { data: session, failure } = useApi<Session>('/session', 5 * LIVE_MS)
+  useEffect(() => session && followClock(session.now), [session])
+  if (failure?.signIn) return <SignIn hint={failure.signIn} />
+  if (session) return <Desk key={`${session.person.tenantId} ${session.person.id}`} session={session} />
+  return (
+    <main class="gatehouse">
+      <h1 class="unseen">Callseal</h1>
+      <Awaited failure={failure} />
+    </main>
+  )
+}
+
+function Desk({ session }: { session: Session }) {
+  const { screen, id, query } = useAddress()
+  const isInbox = screen === '' || screen === 'requests'
+  const useList = (status: string, isShown: boolean) =>
+    useApi<OperationList>(withQuery('/operations', { status, after: (isShown && query.get('after')) || '' }), LIVE_MS)
+  const pending = useList('pending', isInbox)
+  const unknown = useList('unknown', screen === 'unknown')
+  const signOut = useAction()
+
+  const toAnswer = pending.data?.operations.filter(({ actions }) => actions.includes('approve')).length ?? 0
+  useEffect(() => {
+    document.title = toAnswer > 0 ? `(${toAnswer}) Callseal` : 'Callseal'
+  }, [toAnswer])
+  const { person, may } = session
+
+  return (
+    <>
+      <header class="bar">
+        <span class="brand">
+          <img src={`${BASE}/assets/icon.svg`} alt="" width="24" height="24" /> Callseal
+        </span>
+        <nav aria-label="Screens">
+          <Link to="/" current={isInbox}>
+            Inbox <Count of={toAnswer} more={pending.data?.next} />
+          </Link>
+          <Link to="/unknown" current={screen === 'unknown'}>
+            Unknown <Count of={unknown.data?.operations.length ?? 0} more={unknown.data?.next} />
+          </Link>
+          {may.audit && (
+            <>
+              <Link to="/audit" current={screen === 'audit'}>
+                Audit
+              </Link>
+              <Link to="/tools" current={screen === 'tools'}>
+                Tools
+              </Link>
+            </>
+          )}
+        </nav>
+        <div class="who">
+          <span>
+            <Text>{person.id}</Text>{' '}
+            <small>
+              <Text>{person.tenantId}</Text>
+            </small>
+          </span>
+          {session.signIn.method !== 'application' && (
+            <button type="button" class="quiet" onClick={() => signOut.send('/sign-out')}>
+              Sign out
+            </button>
+          )}
+        </div>
+        {pending.data && pending.failure && (
+          <p class="offline" role="alert">
+            The console cannot be reached, so this may be out of date. Trying again…
+          </p>
+        )}
+      </header>
+      <main>
+        {isInbox ? (
+          <Queue key="requests" kind="requests" list={pending} id={id} session={session} />
+        ) : screen === 'unknown' ? (
+          <Queue key="unknown" kind="unknown" list={unknown} id={id} session={session} />
+        ) : !may.audit ? (
+          <>
+            <h1 class="unseen">Not allowed</h1>
+            <Empty title="This screen needs a role">Ask whoever runs this console for access to the audit.</Empty>
+          </>
+        ) : screen === 'tools' ? (
+          <Tools name={id} />
+        ) : id ? (
+          <Trace key={id} traceId={id} />
+        ) : (
+          <Audit query={query} />
+        )}
+      </main>
+    </>
+  )
+}
+
+const Count = ({ of, more }: { of: number; more?: string }) =>
+  of > 0 ? <span class="count">{more ? `${of}+` : of}</span> : null

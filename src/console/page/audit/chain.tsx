@@ -1,0 +1,45 @@
+import { useEffect } from 'preact/hooks'
+import type { ChainStatus } from '../../api/shapes.js'
+import { LIVE_MS, useAction, useApi } from '../api.js'
+import { ago, count, number } from '../format.js'
+import { Badge, Failed } from '../parts/blocks.js'
+
+/** A chain this short is verified in a moment, so nobody need ask. */
+const VERIFIED_UNASKED = 10_000
+
+export function Chain() {
+  const { data } = useApi<ChainStatus>('/audit/chain', 5 * LIVE_MS)
+  const { busy, failure, send } = useAction()
+  const verify = () => send('/audit/verify')
+  const isShort = data !== undefined && data.checkpoint.seq <= VERIFIED_UNASKED
+  useEffect(() => {
+    if (isShort) void verify()
+  }, [isShort])
+  if (!data) return null
+
+  const { verification, checkpoint, keyed } = data
+  const isVerifying = busy || data.verifying
+  return (
+    <div class="chain" role="status">
+      {!verification ? (
+        <p>
+          <Badge>Chain not verified</Badge> {count(checkpoint.seq, 'record')}
+        </p>
+      ) : verification.fault ? (
+        <p>
+          <Badge tone="bad">Chain broken</Badge> Record {number(verification.fault.seq)}: {verification.fault.reason}
+        </p>
+      ) : (
+        <p>
+          <Badge tone="good">Chain intact</Badge> {count(verification.records, 'record')}, verified{' '}
+          {ago(verification.at)}
+          {!keyed && ', not sealed with a secret'}
+        </p>
+      )}
+      <button type="button" disabled={isVerifying} onClick={verify}>
+        {isVerifying ? 'Verifying…' : 'Verify'}
+      </button>
+      <Failed failure={failure} />
+    </div>
+  )
+}

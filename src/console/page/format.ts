@@ -1,0 +1,38 @@
+const UNITS = [
+  ['day', 86_400_000],
+  ['hour', 3_600_000],
+  ['minute', 60_000],
+  ['second', 1_000],
+] as const
+
+let skew = 0
+
+/** Expiry goes by the gate's clock, whatever this device's says. */
+export function followClock(serverNow: number): void {
+  skew = serverNow - Date.now()
+}
+
+export const now = (): number => Date.now() + skew
+
+export const number = (value: number): string => value.toLocaleString('en')
+
+export const count = (value: number, noun: string): string => `${number(value)} ${noun}${value === 1 ? '' : 's'}`
+
+/** Rounded down, so that it never promises more time than there is. */
+export function roughly(ms: number): string {
+  const [unit, size] = UNITS.find(([, size]) => ms >= size * (size > 3_600_000 ? 2 : 1)) ?? UNITS[3]
+  return count(Math.max(0, Math.floor(ms / size)), unit)
+}
+
+export function exactly(ms: number): string {
+  const [unit, size] = UNITS.find(([, size]) => ms % size === 0) ?? ['millisecond', 1]
+  return count(ms / size, unit)
+}
+
+export const ago = (at: number): string => (now() - at < 60_000 ? 'just now' : `${roughly(now() - at)} ago`)
+
+export const timeLeft = (until: number): string => (until > now() ? `${roughly(until - now())} left` : 'expired')
+
+const moments = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' })
+
+export const moment = (at: number): string => moments.format(at)

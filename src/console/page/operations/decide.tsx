@@ -1,0 +1,105 @@
+import { useState } from 'preact/hooks'
+import type { OperationDetail } from '../../api/shapes.js'
+import { useAction } from '../api.js'
+import { Failed, useFocus } from '../parts/blocks.js'
+
+type Props = { operation: OperationDetail; isOwn: boolean; onAnswer: (operation: OperationDetail) => void }
+
+export function Decide({ operation: { operationId, actions, approval }, isOwn, onAnswer }: Props) {
+  // The page updates by itself, so it approves only the version that this person is known to have had before them.
+  const [readDigest, setReadDigest] = useState(approval?.digest)
+  const [isRejecting, setRejecting] = useState(false)
+  const { busy, failure, send } = useAction<OperationDetail>((answered) => {
+    setRejecting(false)
+    scrollTo(0, 0)
+    onAnswer(answered)
+  })
+  const act = (action: string, body = {}) => send(`/operations/${operationId}/${action}`, JSON.stringify(body))
+  const hasChanged = approval?.digest !== readDigest
+  const refusal = isOwn ? 'Withdraw' : 'Reject'
+  if (actions.length === 0) return <Failed failure={failure} />
+
+  return (
+    <footer class={`actions ${isRejecting ? '' : 'pinned'}`}>
+      <Failed failure={hasChanged && failure?.code === 'digest_mismatch' ? undefined : failure} />
+      {isRejecting ? (
+        <Reason
+          verb={refusal}
+          busy={busy}
+          onSend={(reason) => act('reject', { reason })}
+          onCancel={() => setRejecting(false)}
+        />
+      ) : (
+        <>
+          {hasChanged && actions.includes('approve') && (
+            <p class="notice waiting changed" role="alert">
+              This request changed while you had it open.
+              <button
+                type="button"
+                onClick={() => {
+                  setReadDigest(approval?.digest)
+                  scrollTo(0, 0)
+                }}
+              >
+                Review the new version
+              </button>
+            </p>
+          )}
+          <div class="buttons">
+            {actions.includes('approve') && (
+              <button
+                type="button"
+                class="primary"
+                disabled={busy || hasChanged}
+                onClick={() => act('approve', { digest: readDigest })}
+              >
+                {isOwn ? 'Confirm' : 'Approve'}
+              </button>
+            )}
+            {actions.includes('run') && (
+              <button type="button" class="primary" disabled={busy} onClick={() => act('run')}>
+                Run now
+              </button>
+            )}
+            <button type="button" disabled={busy} onClick={() => setRejecting(true)}>
+              {refusal}…
+            </button>
+          </div>
+        </>
+      )}
+    </footer>
+  )
+}
+
+type ReasonProps = { verb: string; busy?: boolean; onSend: (reason: string) => void; onCancel: () => void }
+
+function Reason({ verb, busy, onSend, onCancel }: ReasonProps) {
+  const [reason, setReason] = useState('')
+  const field = useFocus<HTMLTextAreaElement>()
+  function submit(event: Event) {
+    event.preventDefault()
+    onSend(reason)
+  }
+  return (
+    <form onSubmit={submit} onKeyDown={({ key }) => key === 'Escape' && onCancel()}>
+      <label>
+        Reason <small>The agent is told, and the audit keeps it.</small>
+        <textarea
+          ref={field}
+          required
+          maxLength={1000}
+          rows={2}
+          onInput={(event) => setReason(event.currentTarget.value)}
+        />
+      </label>
+      <div class="buttons">
+        <button type="submit" class="danger" disabled={busy}>
+          {verb} request
+        </button>
+        <button type="button" onClick={onCancel}>
+          Cancel
+        </button>
+      </div>
+    </form>
+  )
+}

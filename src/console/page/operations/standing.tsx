@@ -1,0 +1,70 @@
+import type { OperationDetail } from '../../api/shapes.js'
+import { ago } from '../format.js'
+import { Notice } from '../parts/blocks.js'
+import { Text } from '../parts/text.js'
+
+const REFUSALS = new Map([
+  ['approval_rejected', 'Rejected. It did not run.'],
+  ['approval_expired', 'Expired. It did not run.'],
+  ['cancelled', 'Withdrawn. It did not run.'],
+])
+
+const DOUBTS = new Map([
+  ['timeout', 'It was sent, and no answer came in time.'],
+  ['tool_error', 'It was sent, and the tool broke off with an error.'],
+])
+
+/** Where the operation stands, once there is more to say than that it waits. */
+export function Standing({ operation, personId }: { operation: OperationDetail; personId: string }) {
+  const { stage, code = '', message, note, approval, actions, actor, endedAt } = operation
+  switch (stage) {
+    case 'waiting':
+      return approval?.approvedBy.some(({ id }) => id === personId) ? (
+        <Notice tone="good" title="Your approval is recorded.">
+          It runs only once everyone has answered.
+        </Notice>
+      ) : null
+    case 'approved':
+      return (
+        <Notice tone="waiting" title="Approved. It has not run yet.">
+          <Text>
+            {note ??
+              (actions.includes('run')
+                ? ''
+                : `It runs when ${actor.id}'s agent comes back for it. Its result will show here.`)}
+          </Text>
+        </Notice>
+      )
+    case 'running':
+      return <Notice tone="waiting" title="Running…" />
+    case 'succeeded':
+      return (
+        <Notice tone="good" title="It ran.">
+          {endedAt && `The result was recorded ${ago(endedAt)}.`}
+        </Notice>
+      )
+    case 'failed':
+      return (
+        <Notice tone="bad" title="It failed. Nothing was changed.">
+          <Text>{message}</Text>
+        </Notice>
+      )
+    case 'refused':
+      return (
+        <Notice tone="plain" title={REFUSALS.get(code) ?? 'Refused when it was checked again. It did not run.'}>
+          The agent is told: “<Text>{message}</Text>”
+        </Notice>
+      )
+    case 'unknown':
+      return (
+        <Notice tone="doubt" title="It may or may not have happened.">
+          {DOUBTS.get(code) ?? 'It was sent, and then interrupted.'}
+          {note && (
+            <p>
+              Last reconciliation: <Text>{note}</Text>
+            </p>
+          )}
+        </Notice>
+      )
+  }
+}

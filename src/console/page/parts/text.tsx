@@ -1,0 +1,88 @@
+import { isJsonObject, type Json } from '../../../envelope/json.js'
+import { HIDDEN_CHARACTERS } from '../../../envelope/visible.js'
+
+const HIDDEN_RUNS = new RegExp(`((?:${HIDDEN_CHARACTERS.source})+)`, 'u')
+const LAYOUT = new Map([
+  ['\n', '↵'],
+  ['\r\n', '↵'],
+  ['\t', '→'],
+])
+
+const codePoint = (character: string) => `U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0')}`
+
+/** However many line breaks there are, they make one, so that none can push text out of sight. */
+function Hidden({ run }: { run: string }) {
+  const characters = run.match(/\r\n|./gsu) ?? []
+  const names = characters.map((character) => LAYOUT.get(character) ?? codePoint(character))
+  return (
+    <>
+      {characters.every((character) => LAYOUT.has(character)) ? (
+        <span class="layout-mark">{names.join('')}</span>
+      ) : (
+        <mark title="Characters that would be invisible">{names.join(' ')}</mark>
+      )}
+      {run.includes('\n') && <br />}
+    </>
+  )
+}
+
+/** Any text that the console did not write: whole, isolated from its neighbours, and with nothing invisible. */
+export function Text({ children }: { children: string | undefined }) {
+  const parts = (children ?? '').split(HIDDEN_RUNS)
+  return <bdi>{parts.map((part, index) => (index % 2 ? <Hidden key={index} run={part} /> : part))}</bdi>
+}
+
+export const hasHidden = (value: unknown): boolean =>
+  typeof value === 'string'
+    ? HIDDEN_RUNS.test(value.replace(/\r?\n|\t/g, ''))
+    : typeof value === 'object' && value !== null && Object.entries(value).flat().some(hasHidden)
+
+export const Code = ({ children }: { children: string | undefined }) => (
+  <code>
+    <Text>{children}</Text>
+  </code>
+)
+
+export function Value({ of: value }: { of: Json | undefined }) {
+  if (value === undefined || value === '') return <i>{value === '' ? 'empty text' : 'not there'}</i>
+  if (typeof value === 'string') return <Text>{value}</Text>
+  if (typeof value !== 'object' || value === null) return <span class="literal">{String(value)}</span>
+  if (Object.keys(value).length === 0) return <i>{isJsonObject(value) ? 'no fields' : 'empty list'}</i>
+  if (isJsonObject(value)) return <Fields of={value} />
+  return (
+    <ol class="items">
+      {value.map((item, index) => (
+        <li key={index}>
+          <Value of={item} />
+        </li>
+      ))}
+    </ol>
+  )
+}
+
+export const Fields = ({ of: fields }: { of: object }) => (
+  <dl class="fields">
+    {Object.entries(fields).map(([name, value]) => (
+      <div key={name}>
+        <dt>
+          <Text>{name}</Text>
+        </dt>
+        <dd>
+          <Value of={value} />
+        </dd>
+      </div>
+    ))}
+  </dl>
+)
+
+export const JsonText = ({ of: value }: { of: unknown }) => (
+  <pre>
+    {JSON.stringify(value, null, 2)
+      .split('\n')
+      .map((line, index) => (
+        <div key={index}>
+          <Text>{line}</Text>
+        </div>
+      ))}
+  </pre>
+)

@@ -1,0 +1,31 @@
+import type { Effect } from '../../tool/definition.js'
+import type { Needs } from '../../tool/outcome.js'
+import { count } from './format.js'
+
+export type Tone = 'good' | 'waiting' | 'bad' | 'doubt' | 'plain'
+
+export const EFFECTS: Record<Effect, readonly [label: string, Tone]> = {
+  read: ['Reads data', 'plain'],
+  write: ['Makes a change', 'plain'],
+  destructive: ['Cannot be undone', 'bad'],
+}
+
+export const STATUSES = ['succeeded', 'pending', 'refused', 'failed', 'unknown'] as const
+
+const TONES = new Map<string | undefined, Tone>([
+  ['succeeded', 'good'],
+  ['pending', 'waiting'],
+  ['failed', 'bad'],
+  ['unknown', 'doubt'],
+  ['refused', 'bad'],
+])
+
+export const toneOf = (status: string | undefined): Tone => TONES.get(status) ?? 'plain'
+
+/** One of Callseal's own codes, such as `invalid_arguments`, as words. */
+export const inWords = (code: string): string => code.charAt(0).toUpperCase() + code.slice(1).replaceAll('_', ' ')
+
+export function describeNeeds({ confirmation, approvals, roles }: Needs): string {
+  const people = approvals > 0 && `${count(approvals, 'approval')} (${roles.join(' or ')})`
+  return [people, confirmation && "the requester's confirmation"].filter(Boolean).join(' and ')
+}
