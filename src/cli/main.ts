@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { reportFailure } from './failure.js'
+import { addGatewayCommand } from './gateway.js'
 
 const { version } = createRequire(import.meta.url)('../../package.json')
 
@@ -19,6 +20,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 })
 
 // One line for each command, in the order of the help.
+addGatewayCommand(program)
 
 try {
   await program.parseAsync()

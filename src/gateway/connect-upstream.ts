@@ -1,4 +1,4 @@
-import { type Client, ProtocolError, type Tool as McpTool } from '@modelcontextprotocol/client'
+import { type Client, type Tool as McpTool, ProtocolError } from '@modelcontextprotocol/client'
 import { progressListener } from '../adapters/mcp/progress.js'
 import { isJsonObject, type JsonObject } from '../envelope/json.js'
 import { describeError, ToolFailure } from '../tool/errors.js'
@@ -10,9 +10,9 @@ const MAX_PAGES = 1_000
 /** The longest timer there is. The gate's deadline arrives through the signal. */
 const NO_TIMEOUT_MS = 2 ** 31 - 1
 /** The SDK's own schemas refuse a whole list for one faulty entry. */
-const AS_SENT = {
+const AS_SENT: StandardSchemaV1<unknown, JsonObject> = {
   '~standard': { version: 1, vendor: 'callseal', validate: (value: unknown) => ({ value: value as JsonObject }) },
-} as const
+}
 
 /** Starts or reaches one server. When it cannot, the error ends with the last lines of the server's stderr. */
 export async function connectUpstream(name: string, address: UpstreamAddress): Promise<Upstream> {

@@ -33,14 +33,14 @@ export function readMessage(bytes: Uint8Array): unknown {
 function keepArguments(message: unknown, text: string): unknown {
   if (!isJsonObject(message) || message.method !== 'tools/call' || !isJsonObject(message.params)) return message
   const outer = membersOf(text)
-  const params = valueOf(outer, 'params', text) as string
+  const params = textAt(outer, 'params', text) as string
   const inner = membersOf(params)
-  const raw: RawArguments = { text: valueOf(inner, 'arguments', params) }
+  const raw: RawArguments = { text: textAt(inner, 'arguments', params) }
   const fault = repeatsKey(outer) || repeatsKey(inner) ? AMBIGUOUS : undefined
   return { ...message, params: { ...message.params, arguments: { ...raw, fault } } }
 }
 
-function valueOf(members: readonly Member[], wanted: string, text: string): string | undefined {
+function textAt(members: readonly Member[], wanted: string, text: string): string | undefined {
   const member = members.findLast(({ key }) => key === wanted)
   return member && text.slice(member.start, member.end)
 }

@@ -1,0 +1,116 @@
+import { createHash } from 'node:crypto'
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  type ClientCapabilities,
+  type InputRequiredResult,
+  inputRequired,
+  inputResponse,
+  type Server,
+  type ServerContext,
+} from '@modelcontextprotocol/server'
+import { CallsealError } from '../../tool/errors.js'
+import type { Exchange } from './call-tool.js'
+import { questionFor } from './question.js'
+
+interface Answer {
+  readonly action: 'accept' | 'decline' | 'cancel'
+  readonly content?: Readonly<Record<string, unknown>>
+}
+
+const KEY = 'confirmation'
+const OPEN_FOR_MS = 10 * 60_000
+/** By digest, so that a retry joins the question that is already on the screen. */
+const openQuestions = new WeakMap<Server, Map<string, Promise<boolean>>>()
+
+const envelopeOf = ({ mcpReq }: ServerContext) => mcpReq.envelope as Record<string, unknown> | undefined
+
+export const isModern = (context: ServerContext): boolean =>
+  envelopeOf(context)?.[CLIENT_CAPABILITIES_META_KEY] !== undefined
+
+export function canElicit({ server, context }: Exchange): boolean {
+  const declared = envelopeOf(context)?.[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined
+  const { elicitation } = declared ?? server.getClientCapabilities() ?? {}
+  return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined)
+}
+
+/**
+ * Names what was shown. The digest binds the actor, the arguments and the expiry, and the ledger uses it once, so the
+ * state needs no key of its own and holds across restarts and replicas.
+ */
+const stateOf = (operationId: string, digest: string) =>
+  `${operationId} ${createHash('sha256').update(`elicitation ${digest}`).digest('base64url')}`
+
+/** The 2026 way: the question is the result, and the client sends the call again with the answer. */
+export async function askInResult(
+  exchange: Exchange,
+  operationId: string,
+  digest: string,
+): Promise<InputRequiredResult> {
+  const question = await questionFor(exchange.service.gate, operationId)
+  return inputRequired({
+    inputRequests: { [KEY]: inputRequired.elicit(question) },
+    requestState: stateOf(operationId, digest),
+  })
+}
+
+/** An answer to anything but the request as it now stands is dropped, and the call then asks again. */
+export async function takeCarriedAnswer(exchange: Exchange): Promise<'dismissed' | undefined> {
+  const { service, context, who } = exchange
+  const state = context.mcpReq.requestState()
+  const answer = inputResponse(context.mcpReq.inputResponses, KEY)
+  if (typeof state !== 'string' || answer.kind !== 'elicit') return undefined
+  const operation = await service.gate.operations.get(state.split(' ')[0] as string)
+  if (operation?.actor.id !== who.actor.id || operation.tenantId !== who.actor.tenantId) return undefined
+  const { operationId, approval } = operation
+  if (!approval?.needs.confirmation || state !== stateOf(operationId, approval.digest)) return undefined
+  return (await record(exchange, operationId, approval.digest, answer)) ? undefined : 'dismissed'
+}
+
+/**
+ * The 2025 way: the question is a request of ours, while the client's own timer runs. So the call waits only briefly,
+ * and a later answer is recorded for the next call to find. Returns how much of the wait is left for other people.
+ */
+export async function askOverConnection(exchange: Exchange, operationId: string, digest: string): Promise<number> {
+  const { service, server } = exchange
+  const open = openQuestions.get(server) ?? new Map<string, Promise<boolean>>()
+  const answered = open.get(digest) ?? elicit(exchange, operationId, digest).finally(() => open.delete(digest))
+  openQuestions.set(server, open.set(digest, answered))
+
+  const giveUpAt = performance.now() + service.waitMs
+  let timer: NodeJS.Timeout | undefined
+  const timeUp = new Promise<false>((resolve) => {
+    timer = setTimeout(resolve, service.waitMs, false).unref()
+  })
+  const isAnswered = await Promise.race([answered, timeUp])
+  clearTimeout(timer)
+  return isAnswered ? Math.max(0, giveUpAt - performance.now()) : 0
+}
+
+async function elicit(exchange: Exchange, operationId: string, digest: string): Promise<boolean> {
+  const { service, context } = exchange
+  try {
+    const params = await questionFor(service.gate, operationId)
+    const asked = context.mcpReq.send({ method: 'elicitation/create', params }, { timeout: OPEN_FOR_MS })
+    // A client that fails to ask, or leaves, has given no answer.
+    const answer = await asked.catch((): Answer => ({ action: 'cancel' }))
+    return await record(exchange, operationId, digest, answer)
+  } catch (error) {
+    service.report(error)
+    return false
+  }
+}
+
+/** False if the person said neither yes nor no. */
+async function record({ service, who }: Exchange, operationId: string, digest: string, answer: Answer) {
+  const confirm = answer.action === 'accept' ? answer.content?.confirm : answer.action === 'decline' ? false : undefined
+  if (typeof confirm !== 'boolean') return false
+  const approver = who.actor
+  try {
+    if (confirm) await service.gate.approve(operationId, { approver, digest })
+    else await service.gate.reject(operationId, { approver })
+  } catch (error) {
+    // The request has moved on. The gate has audited that, and the call will say where it stands.
+    if (!(error instanceof CallsealError) || error.code === 'store_unavailable') throw error
+  }
+  return true
+}

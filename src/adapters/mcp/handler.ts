@@ -1,0 +1,97 @@
+import { type AuthInfo, createMcpHandler, isLegacyRequest, PARSE_ERROR } from '@modelcontextprotocol/server'
+import { Hono } from 'hono'
+import { bodyLimit } from 'hono/body-limit'
+import { cors } from 'hono/cors'
+import type { Actor } from '../../tool/actor.js'
+import { CallsealError } from '../../tool/errors.js'
+import { httpError } from './http-error.js'
+import type { HandlerOptions, McpHandler } from './options.js'
+import { readMessage } from './raw-message.js'
+import type { Identify, Service } from './service.js'
+import { Sessions } from './sessions.js'
+import { LOOPBACK_HOSTS, METADATA_PATH, signInFor } from './sign-in.js'
+
+const DEFAULT_BODY_BYTES = 4 * 2 ** 20
+
+/** The token itself goes no further than the check. */
+const carrying = (actor: Actor): AuthInfo => ({ token: '', clientId: actor.id, scopes: [], extra: { actor } })
+const identify: Identify = ({ http }) => ({ actor: http?.authInfo?.extra?.actor as Actor })
+
+/** Streamable HTTP for both eras. In order: Host and Origin, who is calling, the body's size, the message. */
+export function openHandler(service: Service, options: HandlerOptions, where: { isLoopback: boolean }): McpHandler {
+  const { allowedHosts = [], allowedOrigins = [], maxBodyBytes = DEFAULT_BODY_BYTES } = options
+  if (!Number.isSafeInteger(maxBodyBytes) || maxBodyBytes < 1) {
+    throw new CallsealError('invalid_option', '`maxBodyBytes` must be a whole number of at least 1.')
+  }
+  const signIn = signInFor(options.identity, where.isLoopback, service.report)
+  const ownHosts = [...LOOPBACK_HOSTS, signIn.resource?.hostname, ...allowedHosts.map(readHost)]
+  const origins = allowedOrigins.map(readOrigin)
+  const sessions = new Sessions(service, identify)
+  const modern = createMcpHandler(() => service.createServer(identify), { legacy: 'reject', bus: service.changes })
+  let closed: Promise<void> | undefined
+
+  /** A page on another site can point its own name at this address, and then only these two headers tell. */
+  function strangerIn({ headers, url }: Request): string | undefined {
+    const host = headers.get('host') ?? new URL(url).host
+    const origin = headers.get('origin')
+    if (!ownHosts.includes(parseUrl(`http://${host}`)?.hostname ?? '')) return 'Host'
+    const isOwn = origin === null || parseUrl(origin)?.host === host || origin === signIn.resource?.origin
+    return isOwn || origins.includes(origin) ? undefined : 'Origin'
+  }
+
+  async function serve(request: Request, actor: Actor): Promise<Response> {
+    let parsedBody: unknown
+    try {
+      if (request.method === 'POST') parsedBody = readMessage(new Uint8Array(await request.arrayBuffer()))
+    } catch {
+      return httpError(400, 'Expected JSON, in UTF-8.', PARSE_ERROR)
+    }
+    const given = { authInfo: carrying(actor), parsedBody }
+    const isLegacy = await isLegacyRequest(request, parsedBody)
+    return isLegacy ? sessions.fetch(request, actor, given) : modern.fetch(request, given)
+  }
+
+  const app = new Hono<{ Variables: { actor: Actor } }>()
+  app.use(async (c, next) => {
+    const header = strangerIn(c.req.raw)
+    if (header) return httpError(403, `This server does not answer to that ${header} header.`)
+    return closed ? httpError(503, 'The server is shutting down, so nothing ran.') : next()
+  })
+  if (origins.length > 0) app.use(cors({ origin: origins, exposeHeaders: ['mcp-session-id', 'www-authenticate'] }))
+  app.get(`${METADATA_PATH}/*`, (c) => (signIn.metadata ? c.json(signIn.metadata) : c.notFound()))
+  app.use(async (c, next) => {
+    const actor = await signIn.actorOf(c.req.raw)
+    if (actor instanceof Response) return actor
+    c.set('actor', actor)
+    return next()
+  })
+  const tooLarge = () => httpError(413, `The request is over ${maxBodyBytes} bytes, so nothing ran.`)
+  app.post('*', bodyLimit({ maxSize: maxBodyBytes, onError: tooLarge }))
+  app.all('*', (c) => serve(c.req.raw, c.get('actor')))
+  app.onError((error) => {
+    service.report(error)
+    return httpError(500, 'The server failed. Its log says why.')
+  })
+
+  return {
+    fetch: async (request) => app.fetch(request),
+    close() {
+      closed ??= service.drain().then(async () => void (await Promise.all([modern.close(), sessions.close()])))
+      return closed
+    },
+  }
+}
+
+const parseUrl = (text: string) => (URL.canParse(text) ? new URL(text) : undefined)
+
+function readHost(text: string): string {
+  const hostname = text.includes('/') ? undefined : parseUrl(`http://${text}`)?.hostname
+  if (hostname) return hostname
+  throw new CallsealError('invalid_option', `${JSON.stringify(text)} is not a host name, such as mcp.example.com.`)
+}
+
+function readOrigin(text: string): string {
+  const url = parseUrl(text)
+  if (url?.host) return `${url.protocol}//${url.host}`
+  throw new CallsealError('invalid_option', `${JSON.stringify(text)} is not an origin, such as https://example.com.`)
+}

@@ -1,0 +1,43 @@
+import { once } from 'node:events'
+import { createServer } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { getRequestListener } from '@hono/node-server'
+import { openHandler } from './handler.js'
+import type { HttpOptions, HttpServer } from './options.js'
+import type { Service } from './service.js'
+import { LOOPBACK_HOSTS, METADATA_PATH } from './sign-in.js'
+
+/** For the last answers to reach their clients. */
+const FLUSH_MS = 500
+
+const bracketed = (host: string) => (host.includes(':') ? `[${host}]` : host)
+
+/** @param health what `/health` says beside its status. */
+export async function listen(service: Service, options: HttpOptions, health?: () => object): Promise<HttpServer> {
+  const { port, host = '127.0.0.1', fallback } = options
+  const handler = openHandler(service, options, { isLoopback: LOOPBACK_HOSTS.includes(bracketed(host)) })
+
+  function route(request: Request): Response | PromiseLike<Response> {
+    const { pathname } = new URL(request.url)
+    if (pathname === '/mcp' || pathname === '/mcp/' || pathname.startsWith(METADATA_PATH)) return handler.fetch(request)
+    // Probes come by IP address and with no token, so this skips both checks, and tells little.
+    if (pathname === '/health') return Response.json({ status: 'ok', ...health?.() })
+    return fallback?.(request) ?? new Response('MCP is served at /mcp.\n', { status: 404 })
+  }
+
+  const server = createServer(getRequestListener(route, { overrideGlobalObjects: false }))
+  await once(server.listen(port, host), 'listening')
+  const closed = once(server, 'close').then(() => {})
+  return {
+    url: `http://${bracketed(host)}:${(server.address() as AddressInfo).port}/mcp`,
+    closed,
+    async close() {
+      server.close()
+      await handler.close()
+      server.closeIdleConnections()
+      const timer = setTimeout(() => server.closeAllConnections(), FLUSH_MS)
+      await closed
+      clearTimeout(timer)
+    },
+  }
+}

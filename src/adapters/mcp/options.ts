@@ -1,0 +1,68 @@
+import type { CallerOptions } from '../../gate/caller-api.js'
+import type { Actor } from '../../tool/actor.js'
+
+type Awaitable<Value> = Value | PromiseLike<Value>
+
+export interface McpOptions {
+  /** Told to the client when it connects. */
+  readonly instructions?: string
+  /** How long a call waits for a person before it answers "not run yet". Default 15 s, at most 20 s. */
+  readonly waitMs?: number
+  /** Faults that the client is not told about, such as a store that is down. Default: standard error. */
+  readonly onError?: (error: unknown) => void
+}
+
+/** Whoever starts the process is the caller. */
+export interface StdioOptions extends McpOptions, Omit<CallerOptions, 'traceId'> {}
+
+export interface JwtOptions {
+  readonly issuer: string
+  /** The server's own public URL, as tokens name it. */
+  readonly audience: string
+  /** The URL of the issuer's keys: `https:`, or `http:` on loopback. */
+  readonly jwks: string
+  /** The person that verified claims stand for. Return nothing to turn them away. */
+  readonly actor: (claims: Readonly<Record<string, unknown>>) => Awaitable<Actor | null | undefined>
+}
+
+export interface HandlerOptions extends McpOptions {
+  /** Bearer tokens, the application's own sign-in, or one fixed actor, who is served on loopback only. */
+  readonly identity: { readonly jwt: JwtOptions } | ((request: Request) => Awaitable<Actor | null | undefined>) | Actor
+  /** Host names to answer to, beside loopback's and that of the JWT audience. */
+  readonly allowedHosts?: readonly string[]
+  /** Other sites whose pages may call the server, such as `https://app.example.com`. */
+  readonly allowedOrigins?: readonly string[]
+  /** Default 4 MiB. */
+  readonly maxBodyBytes?: number
+}
+
+export interface HttpOptions extends HandlerOptions {
+  /** 0 picks a free one. */
+  readonly port: number
+  /** The address to listen on. Default 127.0.0.1. */
+  readonly host?: string
+  /** Answers every path that is not MCP's, such as the console's. It checks Host and Origin for itself. */
+  readonly fallback?: (request: Request) => Awaitable<Response>
+}
+
+export interface RunningServer {
+  /** Resolves once the server has stopped, which over stdio also happens when the client leaves. */
+  readonly closed: Promise<void>
+  /** Gives calls under way 10 s to finish, then stops. The gate stays open. */
+  close(): Promise<void>
+}
+
+export interface HttpServer extends RunningServer {
+  /** The MCP endpoint. */
+  readonly url: string
+}
+
+export interface McpHandler {
+  /** Serves MCP at whichever path it is mounted, and the metadata under `/.well-known/oauth-protected-resource`. */
+  readonly fetch: (request: Request) => Promise<Response>
+  /** Gives calls under way 10 s to finish, then ends every stream. The gate stays open. */
+  close(): Promise<void>
+}
+
+export const MCP_KEYS = ['instructions', 'waitMs', 'onError']
+export const HANDLER_KEYS = [...MCP_KEYS, 'identity', 'allowedHosts', 'allowedOrigins', 'maxBodyBytes']

@@ -1,0 +1,128 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import {
+  InMemoryServerEventBus,
+  type Tool as McpTool,
+  ProtocolError,
+  ProtocolErrorCode,
+  Server,
+  type ServerCapabilities,
+  type ServerContext,
+  type ServerEvent,
+} from '@modelcontextprotocol/server'
+import { makeVisible } from '../../envelope/visible.js'
+import type { AdvertisedTool, CallerOptions } from '../../gate/caller-api.js'
+import type { Gate } from '../../gate/gate-api.js'
+import { CallsealError, describeError } from '../../tool/errors.js'
+import { callTool } from './call-tool.js'
+import { IDENTITY } from './identity.js'
+import type { McpOptions } from './options.js'
+import { declare, type Presented, present } from './shapes.js'
+import { STATUS_TOOL } from './status-tool.js'
+
+/** Who sent a request. */
+export type Identify = (context: ServerContext) => CallerOptions
+
+/** What differs between a library's tools and the gateway's. */
+export interface Surface {
+  readonly capabilities?: ServerCapabilities
+  /** Added to "not run yet". */
+  readonly howToAnswer?: string
+  /** False for a tool that stands behind another MCP method, and cannot be listed or called as a tool. */
+  isOffered(name: string): boolean
+  declare(tool: AdvertisedTool): McpTool
+  present(output: unknown): Presented
+  addHandlers?(server: Server, service: Service, identify: Identify): void
+}
+
+/** Hosts give up on a call after as little as 30 s. */
+const MAX_WAIT_MS = 20_000
+const DEFAULT_WAIT_MS = 15_000
+const GRACE_MS = 10_000
+const LIBRARY: Surface = { isOffered: () => true, declare, present }
+const printError = (error: unknown) => console.error(`callseal: ${makeVisible(describeError(error))}`)
+
+/** A gate as an MCP server, whatever the transport and the revision. */
+export class Service {
+  readonly changes = new InMemoryServerEventBus()
+  readonly waitMs: number
+  readonly report: (error: unknown) => void
+  readonly #instructions?: string
+  #running = 0
+  #onIdle = () => {}
+
+  constructor(
+    readonly gate: Gate,
+    { instructions, waitMs = DEFAULT_WAIT_MS, onError = printError }: McpOptions,
+    readonly surface = LIBRARY,
+  ) {
+    if (!(typeof waitMs === 'number' && waitMs >= 0 && waitMs <= MAX_WAIT_MS)) {
+      throw new CallsealError('invalid_option', `\`waitMs\` must be from 0 to ${MAX_WAIT_MS} milliseconds.`)
+    }
+    if (gate.tools.some(({ name }) => name === STATUS_TOOL.name)) {
+      throw new CallsealError('invalid_tool', `The name ${STATUS_TOOL.name} belongs to the built-in status tool.`)
+    }
+    this.waitMs = waitMs
+    this.report = onError
+    this.#instructions = instructions
+  }
+
+  /** One for each connection, session or, in the 2026 revision over HTTP, request. */
+  createServer(identify: Identify): Server {
+    const { gate, surface } = this
+    const capabilities = { ...surface.capabilities, tools: { listChanged: true } }
+    const server = new Server({ ...IDENTITY, name: gate.service }, { capabilities, instructions: this.#instructions })
+    // One page, since 1.x clients read only the first.
+    server.setRequestHandler('tools/list', (_, context) => {
+      const offered = gate.caller(identify(context)).tools.filter(({ name }) => surface.isOffered(name))
+      return { tools: [...offered.map(surface.declare), STATUS_TOOL] }
+    })
+    server.setRequestHandler('tools/call', ({ params }, context) =>
+      this.serve(() => callTool({ service: this, server, context, who: identify(context) }, params)),
+    )
+    surface.addHandlers?.(server, this, identify)
+    return server
+  }
+
+  /** Tells a long-lived connection when a list changes, until it closes. */
+  announceTo(server: Server, onClose?: () => void): Server {
+    const stop = this.changes.subscribe((event) => announce(server, event).catch(() => {}))
+    server.onclose = () => {
+      stop()
+      onClose?.()
+    }
+    return server
+  }
+
+  /** Runs a request that `drain` waits for. A fault's text may name a database or a path, so it stays here. */
+  async serve<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.#running++
+    try {
+      return await work()
+    } catch (error) {
+      if (error instanceof ProtocolError) throw error
+      this.report(error)
+      throw new ProtocolError(ProtocolErrorCode.InternalError, 'The server could not take the call, so it did not run.')
+    } finally {
+      if (--this.#running === 0) this.#onIdle()
+    }
+  }
+
+  /** Closing aborts the calls under way, which would leave each write `unknown`. */
+  async drain(): Promise<void> {
+    // The SDK takes a turn to start a request that has arrived, and another to send its answer.
+    await nextTurn()
+    if (this.#running === 0) return
+    let timer: NodeJS.Timeout | undefined
+    await new Promise<void>((resolve) => {
+      this.#onIdle = resolve
+      timer = setTimeout(resolve, GRACE_MS)
+    })
+    clearTimeout(timer)
+    await nextTurn()
+  }
+}
+
+function announce(server: Server, { kind }: ServerEvent): Promise<void> {
+  if (kind === 'tools_list_changed') return server.sendToolListChanged()
+  return kind === 'prompts_list_changed' ? server.sendPromptListChanged() : server.sendResourceListChanged()
+}

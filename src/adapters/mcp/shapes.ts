@@ -1,0 +1,54 @@
+import type { CallToolResult, ContentBlock, Tool as McpTool } from '@modelcontextprotocol/server'
+import { isJsonObject, type JsonObject } from '../../envelope/json.js'
+import type { AdvertisedTool } from '../../gate/caller-api.js'
+import type { Outcome } from '../../tool/outcome.js'
+import { renderOutcome } from '../../tool/render.js'
+
+/** A tool's output, as the parts of an MCP result. */
+export interface Presented {
+  /** What the labelled text gives as the output. */
+  readonly shown: unknown
+  readonly structuredContent?: JsonObject
+  readonly attachments?: readonly ContentBlock[]
+}
+
+export const present = (output: unknown): Presented => ({
+  shown: output,
+  structuredContent: isJsonObject(output) ? output : undefined,
+})
+
+export function declare({ name, description, effect, inputSchema, outputSchema }: AdvertisedTool): McpTool {
+  return {
+    name,
+    description,
+    inputSchema: asObjectSchema(inputSchema),
+    // The 2025 revisions know structured content only as an object.
+    ...(outputSchema.type === 'object' && { outputSchema: asObjectSchema(outputSchema) }),
+    annotations: { readOnlyHint: effect === 'read', destructiveHint: effect === 'destructive' },
+  }
+}
+
+/** Clients refuse the whole list over a root with no `type`, or a property whose schema is `true` or `false`. */
+function asObjectSchema(schema: JsonObject): McpTool['inputSchema'] {
+  const properties = isJsonObject(schema.properties) ? Object.entries(schema.properties) : undefined
+  const spelledOut = properties?.map(([name, of]) => [name, of === true ? {} : of || { not: {} }])
+  const { required, ...rest } = schema
+  return {
+    ...rest,
+    type: 'object',
+    ...(spelledOut && { properties: Object.fromEntries(spelledOut) }),
+    ...(Array.isArray(required) && { required }),
+  }
+}
+
+export function resultOf(outcome: Outcome, presentOutput: (output: unknown) => Presented): CallToolResult {
+  const { status, code, replayed, operationId, traceId } = outcome
+  const _meta = { 'callseal/outcome': { status, code, replayed, operationId, traceId } }
+  // A client checks structured content against the output schema, and insists on it unless the result is an error.
+  if (status !== 'succeeded' || code) return { content: [textOf(outcome)], isError: true, _meta }
+  const { shown, structuredContent, attachments = [] } = presentOutput(outcome.output)
+  const content = [textOf({ ...outcome, output: shown } as Outcome), ...attachments]
+  return structuredContent ? { content, structuredContent, _meta } : { content, _meta }
+}
+
+const textOf = (outcome: Outcome): ContentBlock => ({ type: 'text', text: renderOutcome(outcome) })

@@ -1,0 +1,102 @@
+import { describeError } from '../tool/errors.js'
+import { McpUpstream } from './connect-upstream.js'
+import { pinAndBuildTools } from './manifest/pins.js'
+import type { Manifest, ServedTool, ServerEntry } from './manifest/types.js'
+import type { ListKind } from './open-client.js'
+
+interface BackendEvents {
+  onChange(kind: ListKind): void
+  log(line: string): void
+}
+
+/** One entry of the manifest's `servers`: its connection, and the tools that may be served from it now. */
+export class Backend {
+  readonly upstream: McpUpstream
+  served: readonly ServedTool[] = []
+  #lastList?: string
+  #said = new Set<string>()
+  #refreshing: Promise<void> = Promise.resolve()
+  #isQueued = false
+  readonly #log: (line: string) => void
+
+  constructor(
+    readonly manifest: Manifest,
+    readonly entry: ServerEntry,
+    readonly events: BackendEvents,
+  ) {
+    this.#log = (line) => events.log(`[${entry.name}] ${line}`)
+    this.upstream = new McpUpstream(entry.name, entry.address, {
+      log: this.#log,
+      onListChanged: (kind) => (kind === 'tools' ? this.refresh() : events.onChange(kind)),
+    })
+  }
+
+  get isUp(): boolean {
+    return this.upstream.connection.client !== undefined
+  }
+
+  /**
+   * False if the server cannot be reached, in which case it is tried again until it can.
+   * @throws ManifestError if the entry does not fit the server's tools.
+   */
+  async start(): Promise<boolean> {
+    const { connection } = this.upstream
+    try {
+      await connection.open()
+    } catch (error) {
+      connection.restart(`Could not connect: ${describeError(error)}.`)
+      return false
+    }
+    const loaded = this.#refreshing.then(() => this.#load())
+    this.#refreshing = loaded.then(nothing, nothing)
+    return loaded
+  }
+
+  /** Lists the tools again. Requests that arrive during a listing share the one after it. */
+  refresh({ lockChanged = false } = {}): Promise<void> {
+    if (lockChanged) this.#lastList = undefined
+    if (this.#isQueued) return this.#refreshing
+    this.#isQueued = true
+    this.#refreshing = this.#refreshing
+      .then(async () => {
+        this.#isQueued = false
+        if (this.isUp) await this.#load()
+      })
+      .catch((error) => {
+        this.#serve([])
+        this.#say(['All its tools are withheld.', ...describeError(error).split('\n')])
+      })
+    return this.#refreshing
+  }
+
+  async #load(): Promise<boolean> {
+    // The definitions that are being served stay: they are the pinned ones.
+    const listed = await this.upstream.listTools().catch((error) => {
+      this.#say([`Could not list the tools: ${describeError(error)}`])
+    })
+    if (!listed) return false
+    const text = JSON.stringify(listed)
+    if (text === this.#lastList) return true
+    this.#lastList = undefined
+    const { served, withheld, warnings } = pinAndBuildTools(this.manifest, this.entry, listed, this.upstream)
+    this.#say([...withheld.map(({ name, reason }) => `${name} is withheld: ${reason}`), ...warnings])
+    this.#serve(served)
+    this.#lastList = text
+    return true
+  }
+
+  #serve(served: readonly ServedTool[]): void {
+    const names = new Set(served.map(({ definition }) => definition.name))
+    this.upstream.withheld = new Set(Object.keys(this.entry.tools).filter((name) => !names.has(name)))
+    this.served = served
+    this.events.onChange('tools')
+  }
+
+  /** Says only what is new since the last time. */
+  #say(lines: readonly string[]): void {
+    for (const line of lines) if (!this.#said.has(line)) this.#log(line)
+    this.#said = new Set(lines)
+  }
+}
+
+const nothing = () => {}

@@ -1,0 +1,76 @@
+import { ProtocolErrorCode } from '@modelcontextprotocol/client'
+import type { JsonObject } from '../envelope/json.js'
+import { allow } from '../tool/decision.js'
+import { compileTool, type Tool } from '../tool/define-tool.js'
+import { ToolFailure } from '../tool/errors.js'
+import type { Backend } from './backend.js'
+import { isAnswer } from './connect-upstream.js'
+
+const text = { type: 'string' }
+const texts = { type: 'object', additionalProperties: text }
+const object = (properties: object, required: string[] = []) => ({ type: 'object', properties, required })
+
+/** Each request that can pass through: what turns it on, what it may carry, and the part of its answer that returns. */
+export const RELAYED = {
+  'resources/list': { kind: 'resources', input: object({}), key: 'resources' },
+  'resources/templates/list': { kind: 'resources', input: object({}), key: 'resourceTemplates' },
+  'resources/read': { kind: 'resources', input: object({ uri: text }, ['uri']), key: 'contents' },
+  'prompts/list': { kind: 'prompts', input: object({}), key: 'prompts' },
+  'prompts/get': { kind: 'prompts', input: object({ name: text, arguments: texts }, ['name']), key: 'messages' },
+  'completion/complete': {
+    kind: 'completions',
+    input: object(
+      {
+        ref: object({ type: text, name: text, uri: text }),
+        argument: object({ name: text, value: text }),
+        context: object({ arguments: texts }),
+      },
+      ['ref', 'argument'],
+    ),
+    key: 'completion',
+  },
+} as const
+
+export type RelayedMethod = keyof typeof RELAYED
+
+/** Starts a failure's message when the request, and not the server, was at fault. */
+export const BAD_REQUEST = 'The server refused the request: '
+const BAD_REQUEST_CODES: number[] = [ProtocolErrorCode.InvalidParams, ProtocolErrorCode.ResourceNotFound]
+
+export const relayName = ({ entry }: Backend, method: string): string => `${entry.name}:${method}`
+
+/** Resources and prompts as read tools of the gate, so that they are checked, capped and audited like any call. */
+export function relayTools(backend: Backend): Tool[] {
+  const { resources, prompts, tools } = backend.entry
+  const isOn = { resources, prompts, completions: resources || prompts }
+  // A resource is another way to the same text that the server's untrusted tools return.
+  const holdsUntrusted = Object.values(tools).some(({ untrusted }) => untrusted)
+  const methods = (Object.keys(RELAYED) as RelayedMethod[]).filter((method) => isOn[RELAYED[method].kind])
+  return methods.map((method) =>
+    compileTool({
+      name: relayName(backend, method),
+      description: `Passes ${method} to ${backend.entry.name}.`,
+      effect: 'read',
+      input: RELAYED[method].input,
+      output: object({ [RELAYED[method].key]: {}, description: text }, [RELAYED[method].key]),
+      untrusted: holdsUntrusted && (method === 'resources/read' || method === 'prompts/get'),
+      authorize: () => allow(),
+      execute: ({ args, signal }) => relay(backend, method, args, signal),
+    }),
+  )
+}
+
+async function relay({ upstream }: Backend, method: RelayedMethod, params: JsonObject, signal: AbortSignal) {
+  const { key } = RELAYED[method]
+  const isList = method.endsWith('/list')
+  try {
+    return isList ? { [key]: await upstream.list(method, key, signal) } : await upstream.request(method, params, signal)
+  } catch (error) {
+    if (!isAnswer(error)) throw error
+    if (error.code === ProtocolErrorCode.MethodNotFound && isList) return { [key]: [] }
+    if (error.code === ProtocolErrorCode.MethodNotFound && key === 'completion') return { completion: { values: [] } }
+    throw new ToolFailure(
+      (BAD_REQUEST_CODES.includes(error.code) ? BAD_REQUEST : 'The server failed: ') + error.message,
+    )
+  }
+}

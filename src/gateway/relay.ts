@@ -1,0 +1,166 @@
+import {
+  type CompleteResult,
+  type GetPromptResult,
+  isSpecType,
+  ProtocolError,
+  ProtocolErrorCode,
+  type ReadResourceResult,
+  ResourceNotFoundError,
+  type Server,
+  type ServerCapabilities,
+  type ServerContext,
+} from '@modelcontextprotocol/server'
+import { traceOf } from '../adapters/mcp/call-tool.js'
+import type { Identify, Service } from '../adapters/mcp/service.js'
+import type { Backend } from './backend.js'
+import { BAD_REQUEST, RELAYED, type RelayedMethod, relayName } from './relay-tools.js'
+
+type Ask = <Result>(backend: Backend, method: RelayedMethod, params?: object) => Promise<Result>
+
+/** Finds the server that a request for a resource or a prompt is meant for, and sends it there through the gate. */
+export class Relay {
+  readonly #resources: readonly Backend[]
+  readonly #prompts: readonly Backend[]
+  readonly #clashes = new Set<string>()
+
+  constructor(
+    backends: readonly Backend[],
+    readonly log: (line: string) => void,
+  ) {
+    this.#resources = backends.filter(({ entry }) => entry.resources)
+    this.#prompts = backends.filter(({ entry }) => entry.prompts)
+  }
+
+  get capabilities(): ServerCapabilities {
+    return {
+      ...(this.#resources.length > 0 && { resources: { listChanged: true }, completions: {} }),
+      ...(this.#prompts.length > 0 && { prompts: { listChanged: true }, completions: {} }),
+    }
+  }
+
+  addHandlers(server: Server, service: Service, identify: Identify): void {
+    const { resources, prompts, completions } = this.capabilities
+    const serve = <Result>(context: ServerContext, work: (ask: Ask) => Promise<Result>) =>
+      service.serve(() => work(askerFor(service, identify, context)))
+
+    if (resources) {
+      server.setRequestHandler('resources/list', (_, context) =>
+        serve(context, async (ask) => ({ resources: itemsOf(await this.#listResources(ask)) })),
+      )
+      server.setRequestHandler('resources/templates/list', (_, context) =>
+        serve(context, async (ask) => ({ resourceTemplates: itemsOf(await this.#listTemplates(ask)) })),
+      )
+      server.setRequestHandler('resources/read', ({ params: { uri } }, context) =>
+        serve(context, async (ask) =>
+          ask<ReadResourceResult>(await this.#holderOf(uri, ask), 'resources/read', { uri }),
+        ),
+      )
+    }
+    if (prompts) {
+      server.setRequestHandler('prompts/list', (_, context) =>
+        serve(context, async (ask) => {
+          const listed = await this.#listPrompts(ask)
+          return { prompts: listed.map(({ id, item }) => ({ ...item, name: id })) }
+        }),
+      )
+      server.setRequestHandler('prompts/get', ({ params }, context) =>
+        serve(context, async (ask) => {
+          const { backend, name } = await this.#promptNamed(params.name, ask)
+          return ask<GetPromptResult>(backend, 'prompts/get', { name, arguments: params.arguments })
+        }),
+      )
+    }
+    if (!completions) return
+    server.setRequestHandler('completion/complete', ({ params: { ref, argument, context: known } }, context) =>
+      serve(context, async (ask) => {
+        const { backend, ...target } =
+          ref.type === 'ref/prompt'
+            ? await this.#promptNamed(ref.name, ask)
+            : { backend: await this.#holderOf(ref.uri, ask), uri: ref.uri }
+        const params = { ref: { type: ref.type, ...target }, argument, context: known }
+        return ask<CompleteResult>(backend, 'completion/complete', params)
+      }),
+    )
+  }
+
+  #listResources = (ask: Ask) =>
+    this.#list(this.#resources, 'resources/list', ask, isSpecType.Resource, ({ uri }) => uri)
+
+  #listTemplates = (ask: Ask) =>
+    this.#list(this.#resources, 'resources/templates/list', ask, isSpecType.ResourceTemplate, (of) => of.uriTemplate)
+
+  #listPrompts = (ask: Ask) =>
+    this.#list(this.#prompts, 'prompts/list', ask, isSpecType.Prompt, ({ name }, { entry }) => entry.prefix + name)
+
+  /** A server that is down leaves the others' entries. Of two entries with one name, the earlier server's is kept. */
+  async #list<Item>(
+    backends: readonly Backend[],
+    method: RelayedMethod,
+    ask: Ask,
+    isValid: (item: unknown) => item is Item,
+    idOf: (item: Item, backend: Backend) => string,
+  ) {
+    const answers = await Promise.allSettled(backends.map((backend) => ask<Record<string, unknown[]>>(backend, method)))
+    const [first] = answers
+    if (first?.status === 'rejected' && answers.every(({ status }) => status === 'rejected')) throw first.reason
+    const byId = new Map<string, { id: string; item: Item; backend: Backend }>()
+    for (const [index, backend] of backends.entries()) {
+      const answer = answers[index]
+      const items = answer?.status === 'fulfilled' ? answer.value[RELAYED[method].key] : []
+      for (const item of items?.filter(isValid) ?? []) {
+        const id = idOf(item, backend)
+        const earlier = byId.get(id)?.backend
+        if (!earlier) byId.set(id, { id, item, backend })
+        else if (earlier !== backend) this.#noteClash(id, earlier, backend)
+      }
+    }
+    return [...byId.values()]
+  }
+
+  async #holderOf(uri: string, ask: Ask): Promise<Backend> {
+    if (this.#resources.length === 1) return this.#resources[0] as Backend
+    const listed = (await this.#listResources(ask)).find(({ id }) => id === uri)
+    if (listed) return listed.backend
+    // The longest fixed beginning decides. Matching a server's whole template could take exponential time.
+    const templates = (await this.#listTemplates(ask)).map(({ id, backend }) => ({
+      backend,
+      stem: id.split('{')[0] ?? '',
+    }))
+    const [best] = templates.filter(({ stem }) => uri.startsWith(stem)).sort((a, b) => b.stem.length - a.stem.length)
+    if (best) return best.backend
+    throw new ResourceNotFoundError(uri)
+  }
+
+  async #promptNamed(name: string, ask: Ask): Promise<{ backend: Backend; name: string }> {
+    const likely = this.#prompts.filter(({ entry }) => name.startsWith(entry.prefix))
+    const backend =
+      likely.length > 1 ? (await this.#listPrompts(ask)).find(({ id }) => id === name)?.backend : likely[0]
+    if (!backend) throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'There is no such prompt.')
+    return { backend, name: name.slice(backend.entry.prefix.length) }
+  }
+
+  #noteClash(id: string, kept: Backend, other: Backend): void {
+    if (this.#clashes.has(id)) return
+    this.#clashes.add(id)
+    this.log(`Both ${kept.entry.name} and ${other.entry.name} offer ${id}. Only the first is served.`)
+  }
+}
+
+const itemsOf = <Item>(listed: readonly { item: Item }[]): Item[] => listed.map(({ item }) => item)
+
+function askerFor({ gate }: Service, identify: Identify, context: ServerContext): Ask {
+  const caller = gate.caller({ ...identify(context), traceId: traceOf(context) })
+  const { id, signal } = context.mcpReq
+  return async <Result>(backend: Backend, method: RelayedMethod, params: { uri?: string } = {}) => {
+    const proposal = { name: relayName(backend, method), arguments: JSON.stringify(params), id: String(id) }
+    const { status, code, message = '', output } = await caller.call(proposal, { signal })
+    if (!code) return output as Result
+    if (code === 'output_withheld') {
+      throw new ProtocolError(ProtocolErrorCode.InternalError, "The server's answer is malformed, or too large.")
+    }
+    const isBadRequest = message.startsWith(BAD_REQUEST)
+    if (isBadRequest && params.uri !== undefined) throw new ResourceNotFoundError(params.uri, message)
+    const blamesClient = isBadRequest || status === 'refused'
+    throw new ProtocolError(blamesClient ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError, message)
+  }
+}

@@ -1,0 +1,148 @@
+import { unwatchFile, watchFile } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { HttpOptions, HttpServer, RunningServer } from '../adapters/mcp/options.js'
+import { Service } from '../adapters/mcp/service.js'
+import { openStdio } from '../adapters/mcp/stdio.js'
+import { createGate, replaceTools } from '../gate/create-gate.js'
+import type { Gate } from '../gate/gate-api.js'
+import type { Store } from '../ledger/store.js'
+import { CallsealError, describeError } from '../tool/errors.js'
+import { Backend } from './backend.js'
+import { refuseCollisions } from './collisions.js'
+import type { Manifest, ServedTool } from './manifest/types.js'
+import type { ListKind } from './open-client.js'
+import { Relay } from './relay.js'
+import { relayTools } from './relay-tools.js'
+import { surfaceOf } from './surface.js'
+
+export interface Gateway {
+  readonly gate: Gate
+  /** How many of the servers' tools are served now. */
+  readonly toolCount: number
+  serveStdio(): RunningServer
+  serveHttp(options: Omit<HttpOptions, 'identity'>): Promise<HttpServer>
+  /** Lets calls under way finish, then stops serving, closes the store and ends the servers that it started. */
+  close(): Promise<void>
+}
+
+/** How long the other servers wait for a slow one, whose tools then appear when it is ready. */
+const STRAGGLER_MS = 10_000
+/** A server over HTTP can be replaced without a word to us. */
+const RELIST_MS = 60_000
+const LOCK_POLL_MS = 1_000
+
+/**
+ * Connects the manifest's servers and puts their tools behind one gate, which owns `store`.
+ * Throws for a mistake in the manifest, or if no server can be reached.
+ */
+export async function startGateway(
+  manifest: Manifest,
+  { store, log }: { readonly store: Store; readonly log: (line: string) => void },
+): Promise<Gateway> {
+  const { service: name, secret, previousSecrets, limits, mode, waitMs, identity, lockFile } = manifest
+  const report = (error: unknown) => log(describeError(error))
+  const unsafeObserveOnly = mode === 'observe'
+  const gate = createGate({ service: name, tools: [], store, secret, previousSecrets, limits, unsafeObserveOnly })
+  const backends = manifest.servers.map((entry) => new Backend(manifest, entry, { log, onChange }))
+  const relayed = backends.flatMap(relayTools)
+  const served = new Map<string, ServedTool>()
+  const surface = surfaceOf(new Relay(backends, log), relayed, served)
+  const service = new Service(gate, { waitMs, onError: report }, surface)
+  const servers: RunningServer[] = []
+
+  function onChange(kind: ListKind): void {
+    if (kind === 'tools') {
+      const all = backends.flatMap((backend) => backend.served)
+      replaceTools(gate, [...all.map(({ tool }) => tool), ...relayed])
+      served.clear()
+      for (const one of all) served.set(one.tool.name, one)
+    }
+    service.changes.publish({ kind: `${kind}_list_changed` })
+  }
+
+  const remote = backends.filter(({ entry }) => 'url' in entry.address)
+  const relisting = setInterval(() => Promise.all(remote.map((backend) => backend.refresh())), RELIST_MS).unref()
+  const onLockChange = () => Promise.all(backends.map((backend) => backend.refresh({ lockChanged: true })))
+  let closed: Promise<void> | undefined
+
+  async function close(): Promise<void> {
+    clearInterval(relisting)
+    unwatchFile(lockFile, onLockChange)
+    // Together, since closing the gate is what ends the calls that only wait for a person.
+    await Promise.allSettled([gate.close(), ...servers.map((server) => server.close())])
+    await Promise.all(backends.map(({ upstream }) => upstream.close()))
+  }
+
+  try {
+    refuseCollisions(manifest)
+    replaceTools(gate, relayed)
+    await startAll(backends, report)
+  } catch (error) {
+    await close()
+    throw error
+  }
+  watchFile(lockFile, { interval: LOCK_POLL_MS, persistent: false }, onLockChange)
+  if (unsafeObserveOnly) for (const line of OBSERVE_WARNING) log(line)
+  gate.recover().then(
+    ({ unknown }) => {
+      if (unknown > 0) log(`Operations with an unknown outcome: ${unknown}. See \`callseal operations list\`.`)
+    },
+    (error) => closed ?? report(error),
+  )
+
+  function keep<Server extends RunningServer>(server: Server): Server {
+    servers.push(server)
+    return server
+  }
+
+  return {
+    gate,
+    get toolCount() {
+      return served.size
+    },
+    serveStdio: () => keep(openStdio(service, { actor: identity.local ?? missing('identity.local') })),
+    async serveHttp(options) {
+      const [{ listen }, { jwtOptionsOf }] = await Promise.all([
+        import('../adapters/mcp/listen.js'),
+        import('./claims.js'),
+      ])
+      const who = identity.jwt
+        ? { jwt: jwtOptionsOf(identity.jwt) }
+        : (identity.local ?? missing('identity.jwt or identity.local'))
+      const health = () => ({ status: backends.every(({ isUp }) => isUp) ? 'ok' : 'degraded', mode })
+      return keep(await listen(service, { ...options, identity: who }, health))
+    },
+    close() {
+      closed ??= close()
+      return closed
+    },
+  }
+}
+
+const OBSERVE_WARNING = [
+  '*** OBSERVE MODE: THE RULES ARE NOT ENFORCED. ***',
+  '*** Calls that they would refuse or hold for a person RUN, and are only recorded. ***',
+  '*** Remove `mode: observe` from the manifest to enforce them. ***',
+]
+
+function missing(key: string): never {
+  throw new CallsealError('invalid_option', `The manifest does not say who is calling. Add ${key}.`)
+}
+
+async function startAll(backends: readonly Backend[], report: (error: unknown) => void): Promise<void> {
+  let isServing = false
+  const starts = backends.map((backend) =>
+    backend.start().catch((error) => (isServing ? void report(error) : Promise.reject(error))),
+  )
+  const firstUp = new Promise((resolve) => {
+    for (const start of starts)
+      start.then(
+        (isUp) => isUp && resolve(true),
+        () => {},
+      )
+  })
+  const enough = firstUp.then(() => sleep(STRAGGLER_MS, [true], { ref: false }))
+  const results = await Promise.race([Promise.all(starts), enough])
+  isServing = true
+  if (results.length > 0 && !results.includes(true)) throw new Error('No server could be reached.')
+}
