@@ -3,6 +3,7 @@ import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { reportFailure } from './failure.js'
 import { addGatewayCommand } from './gateway.js'
+import { addLedgerCommand } from './ledger.js'
 
 const { version } = createRequire(import.meta.url)('../../package.json')
 
@@ -21,6 +22,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 
 // One line for each command, in the order of the help.
 addGatewayCommand(program)
+addLedgerCommand(program)
 
 try {
   await program.parseAsync()

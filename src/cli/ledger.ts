@@ -1,0 +1,70 @@
+import type { Command } from 'commander'
+import { EXIT_NO, usageError } from './failure.js'
+import { isPostgresUrl } from './open-store.js'
+import { addLedgerOptions, operate } from './operate.js'
+import { progressBar } from './progress-bar.js'
+import { print, warn } from './terminal.js'
+
+export function addLedgerCommand(program: Command): void {
+  const ledger = program.command('ledger').description('move a ledger to PostgreSQL, or archive old audit records')
+
+  ledger
+    .command('copy')
+    .description('copy a SQLite ledger into an empty one on PostgreSQL, and make the file read-only')
+    .argument('<file>', 'the SQLite ledger, which nothing else may have open')
+    .argument('<url>', 'a postgres:// URL; the password may come from PGPASSWORD')
+    .option('--unsafe-keep-source', 'leave the file writable, for a rehearsal')
+    .action(copy)
+
+  addLedgerOptions(ledger.command('archive'))
+    .description('write old audit records to a file, then remove them from the ledger')
+    .requiredOption('--before <date>', 'archive the records from before this day (UTC), such as 2026-01-31')
+    .requiredOption('--out <file>', 'a new file, for one JSON record a line')
+    .action(archive)
+}
+
+const counted = (count: number, noun: string) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`
+
+async function copy(file: string, url: string, { unsafeKeepSource }: { unsafeKeepSource?: true }): Promise<void> {
+  if (file.includes('://') || !isPostgresUrl(url)) throw usageError('Give the SQLite file, then a postgres:// URL.')
+  const { copyLedger } = await import('../ledger/copy.js')
+  const bar = progressBar('rows')
+  const rows = await copyLedger(file, url, { unsafeKeepSource, onProgress: bar.update }).finally(bar.end)
+  print(
+    `Copied ${counted(rows.operations, 'operation')} and ${counted(rows.audit, 'audit record')} of ${counted(rows.chains, 'tenant')}.`,
+    unsafeKeepSource
+      ? `${file} is still writable. Use only one of the two ledgers, or a call may run in both.`
+      : `${file} can now only be read. Set \`store\` to the URL, and keep the same secret.`,
+  )
+}
+
+async function archive(flags: { before: string; out: string }, command: Command): Promise<void> {
+  const before = timeOf(flags.before)
+  const { archiveRecords } = await import('../ledger/archive.js')
+  const { contextOf } = await import('../gate/create-gate.js')
+  await operate(command, async ({ gate, tenants }) => {
+    const tenantIds = await tenants()
+    // Removing a damaged stretch would remove the evidence, and leave a chain that verifies.
+    for (const tenantId of tenantIds) {
+      const { fault } = await gate.audit.verify({ tenantId })
+      if (!fault) continue
+      warn(`callseal: The chain of ${tenantId} fails at record ${fault.seq}. ${fault.reason} Nothing was archived.`)
+      process.exitCode = EXIT_NO
+      return
+    }
+    const bar = progressBar('records')
+    const options = { tenantIds, before, file: flags.out, service: gate.service, onProgress: bar.update }
+    const count = await archiveRecords(contextOf(gate).ledger, options).finally(bar.end)
+    print(
+      count > 0
+        ? `Archived ${counted(count, 'record')} to ${flags.out}.`
+        : 'No record is that old. No file was written.',
+    )
+  })
+}
+
+function timeOf(text: string): number {
+  const time = Date.parse(text)
+  if (Number.isFinite(time) && new Date(time).toISOString().slice(0, 10) === text) return time
+  throw usageError('--before takes a day, such as 2026-01-31.')
+}

@@ -1,0 +1,49 @@
+import { existsSync } from 'node:fs'
+import type { DatabaseSync } from 'node:sqlite'
+import { CallsealError } from '../../tool/errors.js'
+import { TABLE_NAMES, TABLES, type Table } from '../tables.js'
+import { inTransaction, isBusy, openDatabase, unavailable } from './driver.js'
+import { prepareLedger } from './schema.js'
+
+const MOVED = 'it was moved to PostgreSQL, and can now only be read.'
+
+/** A ledger that is being copied. No other connection has it open, and none can open it until it is closed. */
+export function openSource(path: string) {
+  const database = openAlone(path)
+  const count = (table: Table) => Number(database.prepare(`SELECT count(*) AS n FROM ${table}`).get()?.n)
+  return {
+    count,
+    *rows(table: Table): Generator<object> {
+      const statement = database.prepare(`SELECT ${TABLES[table]} FROM ${table}`)
+      yield* statement.iterate()
+    },
+    /** Makes every write fail from now on, in any version of Callseal. */
+    retire: () =>
+      inTransaction(database, () => {
+        for (const table of TABLE_NAMES) {
+          for (const change of ['INSERT', 'UPDATE', 'DELETE']) {
+            database.exec(`CREATE TRIGGER IF NOT EXISTS moved_${table}_${change} BEFORE ${change} ON ${table}
+                           BEGIN SELECT RAISE(ABORT, '${MOVED}'); END`)
+          }
+        }
+      }),
+    close: () => database.close(),
+  }
+}
+
+function openAlone(path: string): DatabaseSync {
+  let database: DatabaseSync | undefined
+  try {
+    if (!existsSync(path)) throw new Error('there is no such file.')
+    database = openDatabase(path)
+    // In WAL mode this lock is refused while any other connection is open, even an idle one.
+    database.exec('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT')
+    prepareLedger(database, path)
+    return database
+  } catch (error) {
+    database?.close()
+    if (!isBusy(error)) throw unavailable(path, error)
+    const message = `The ledger at ${path} is in use. Stop every gateway, console and application that has it open.`
+    throw new CallsealError('store_unavailable', message)
+  }
+}
