@@ -1,9 +1,14 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
 import { Command } from 'commander'
+import { addApprovalsCommand } from './approvals.js'
+import { addAuditCommand } from './audit.js'
 import { reportFailure } from './failure.js'
 import { addGatewayCommand } from './gateway.js'
+import { addInitCommand } from './init.js'
 import { addLedgerCommand } from './ledger.js'
+import { addLockCommand } from './lock.js'
+import { addOperationsCommand } from './operations.js'
 
 const { version } = createRequire(import.meta.url)('../../package.json')
 
@@ -21,7 +26,12 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 })
 
 // One line for each command, in the order of the help.
+addInitCommand(program)
 addGatewayCommand(program)
+addLockCommand(program)
+addApprovalsCommand(program)
+addOperationsCommand(program)
+addAuditCommand(program)
 addLedgerCommand(program)
 
 try {

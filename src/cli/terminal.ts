@@ -15,9 +15,9 @@ export function warn(...lines: string[]): void {
   process.stderr.write(safeLines(lines))
 }
 
-/** As `print`, for output of any length: it waits for a slow reader. */
-export async function stream(line: string): Promise<void> {
-  if (!process.stdout.write(safeLines([line]))) await once(process.stdout, 'drain')
+/** Writes text that is already safe, and waits for a slow reader. */
+export async function stream(text: string): Promise<void> {
+  if (!process.stdout.write(text)) await once(process.stdout, 'drain')
 }
 
 /** JSON as lines. `print` turns its hidden characters into escapes that read back as the same value. */

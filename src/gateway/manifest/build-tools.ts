@@ -1,5 +1,5 @@
 import type { Path } from '../../envelope/json.js'
-import { describeError } from '../../tool/errors.js'
+import { describeError, ToolFailure } from '../../tool/errors.js'
 import type { Upstream, UpstreamTool } from '../upstream.js'
 import { buildTool } from './build-tool.js'
 import { collectMistakes, describeMistake, type Report } from './mistakes.js'
@@ -71,4 +71,9 @@ export function buildTools(
     }
   })
   return { served, withheld, warnings: [...warnings] }
+}
+
+/** For building tools that are only to be checked. */
+export const NO_UPSTREAM: Pick<Upstream, 'callTool'> = {
+  callTool: () => Promise.reject(new ToolFailure('No server is connected.')),
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import type { JsonObject } from '../../envelope/json.js'
+import { consoleSchema } from './console-schema.js'
 import { count, json, mapOf, milliseconds, names, text } from './schema-parts.js'
 import { toolSchema } from './tool-schema.js'
 
@@ -77,6 +78,7 @@ export const manifestSchema = z.strictObject({
     })
     .default({}),
   servers: mapOf(server).default({}),
+  console: consoleSchema.optional(),
 })
 
 export type WrittenManifest = z.output<typeof manifestSchema>
@@ -88,4 +90,4 @@ export const manifestJsonSchema = (): JsonObject =>
     ...z.toJSONSchema(manifestSchema, { io: 'input', target: 'draft-7' }),
     // A home for YAML anchors.
     patternProperties: { '^x-': {} },
-  }) as JsonObject
+  }) as unknown as JsonObject

@@ -39,7 +39,7 @@ export function resolveManifest(
   if (identity.jwt) checkUrl(identity.jwt.jwks, ['identity', 'jwt', 'jwks'], report)
 
   const servers = Object.entries(written.servers).map(([name, server]) => resolveServer(name, server, setting))
-  checkAcrossServers(servers, report)
+  checkBudgets(servers, report)
   return { ...written, secret, store: isUrl ? store : absolute(store, setting), servers }
 }
 
@@ -72,17 +72,11 @@ function addressOf(server: WrittenServer, at: Path, setting: Setting): UpstreamA
   return { command: program, args, env, cwd: absolute(cwd, setting) }
 }
 
-function checkAcrossServers(servers: readonly ServerEntry[], report: Report): void {
-  const owners = new Map<string, string>()
+function checkBudgets(servers: readonly ServerEntry[], report: Report): void {
   const budgetTerms = new Map<string, string>()
-  for (const { name: server, prefix, tools } of servers) {
+  for (const { name: server, tools } of servers) {
     for (const [name, { budgets = [] }] of Object.entries(tools)) {
       const at = ['servers', server, 'tools', name]
-      const owner = owners.get(prefix + name)
-      if (owner !== undefined) {
-        report(at, `The servers ${owner} and ${server} both serve \`${prefix + name}\`. Give one of them a \`prefix\`.`)
-      }
-      owners.set(prefix + name, server)
       for (const [index, budget] of budgets.entries()) {
         const terms = JSON.stringify([budget.per, budget.windowMs, budget.limit])
         const path = [...at, 'budgets', index]

@@ -5,6 +5,7 @@ import type { Tool } from '../../tool/define-tool.js'
 import type { Effect } from '../../tool/definition.js'
 import type { NetworkPolicy } from '../../tool/reach.js'
 import type { UpstreamAddress, UpstreamTool } from '../upstream.js'
+import type { ConsoleEntry } from './console-schema.js'
 import type { Locate } from './mistakes.js'
 
 /** `callseal.yaml` as `loadManifest` gives it: defaults and variables filled in, and paths absolute. */
@@ -31,6 +32,7 @@ export interface Manifest {
     readonly jwt?: JwtIdentity
   }
   readonly servers: readonly ServerEntry[]
+  readonly console?: ConsoleEntry
 }
 
 export interface JwtIdentity {

@@ -1,0 +1,105 @@
+import type { Command } from 'commander'
+import type { OperationView } from '../gate/operation-view.js'
+import { type Actor, holdsAnyRole } from '../tool/actor.js'
+import { EXIT_NO } from './failure.js'
+import { addIdentityOptions, addLedgerOptions, type Operating, operate } from './operate.js'
+import { describeNeeds, findOperation, listOperations, printOperation } from './show-operation.js'
+import { printTable } from './table.js'
+import { askYesOrNo, formatTime, print, printJson, warn } from './terminal.js'
+
+interface Flags {
+  readonly json?: boolean
+  readonly all?: boolean
+  readonly digest?: string
+  readonly reason?: string
+}
+
+const asJson = (operation: OperationView) => {
+  const { digest, expiresAt, needs, review } = operation.approval ?? {}
+  return { ...operation, digest, summary: review?.summary, needs, expiresAt }
+}
+
+const awaitsPeople = ({ status, approval }: OperationView) =>
+  status === 'pending' && approval !== undefined && (approval.needs.confirmation || approval.needs.approvals > 0)
+
+/** The one whose answer is still wanted. Whether it counts is the gate's decision. */
+async function answererOf({ people }: Operating, { actor, tenantId, approval }: OperationView): Promise<Actor> {
+  const candidates = await people()
+  const ofTenant = candidates.filter((person) => person.tenantId === tenantId)
+  const isWanted = (person: Actor) =>
+    person.id === actor.id
+      ? approval?.needs.confirmation
+      : holdsAnyRole(person, approval?.needs.roles ?? []) && !approval?.approvedBy.some(({ id }) => id === person.id)
+  return ofTenant.find(isWanted) ?? ofTenant[0] ?? candidates[0]
+}
+
+async function list(operating: Operating, { json, all }: Flags): Promise<void> {
+  const pending = (await listOperations(operating, 'pending')).filter((operation) => all || awaitsPeople(operation))
+  if (json) return printJson(pending.map(asJson))
+  if (pending.length === 0) return print('Nothing is waiting for an answer.')
+  printTable(
+    ['OPERATION', 'TOOL', 'REQUESTER', 'NEEDS', 'EXPIRES', 'SUMMARY'],
+    pending.map(({ operationId, tool, actor, approval }) => [
+      ...[operationId, tool, actor.id],
+      ...(approval ? [describeNeeds(approval.needs), formatTime(approval.expiresAt), approval.review.summary] : []),
+    ]),
+  )
+}
+
+async function approve(operating: Operating, id: string, { json, digest }: Flags): Promise<void> {
+  const shown = await findOperation(operating, id)
+  const approver = await answererOf(operating, shown)
+  // What is no longer pending goes straight to the gate, which says why it cannot be approved.
+  if (digest === undefined && shown.status === 'pending') {
+    printOperation(shown)
+    if (!(await askYesOrNo(`${approver.id === shown.actor.id ? 'Confirm' : 'Approve'} as ${approver.id}?`))) {
+      warn('Not approved. The request is still waiting.')
+      process.exitCode = EXIT_NO
+      return
+    }
+  }
+  const answered = await operating.gate.approve(id, { approver, digest: digest ?? shown.approval?.digest ?? '' })
+  if (json) return printJson(asJson(answered))
+  const needs = awaitsPeople(answered) && answered.approval?.needs
+  const next = needs ? `It still needs ${describeNeeds(needs)}.` : 'It runs when its requester asks again.'
+  print(`${approver.id === shown.actor.id ? 'Confirmed' : 'Approved'} as ${approver.id}. ${next}`)
+}
+
+async function reject(operating: Operating, id: string, { json, reason }: Flags): Promise<void> {
+  const operation = await findOperation(operating, id)
+  const people = await operating.people()
+  const reviewer = people.find((person) => holdsAnyRole(person, operation.approval?.rule.roles ?? []))
+  const approver = reviewer ?? people.find((person) => person.id === operation.actor.id) ?? people[0]
+  const answered = await operating.gate.reject(id, { approver, reason })
+  if (json) printJson(asJson(answered))
+  else print(`Rejected as ${approver.id}. It will not run.`)
+}
+
+export function addApprovalsCommand(program: Command): void {
+  const approvals = program.command('approvals').description('see and answer the calls that wait for a person')
+  const command = (usage: string, description: string) =>
+    addLedgerOptions(approvals.command(usage).description(description)).option('--json', 'print JSON')
+
+  command('list', 'list the requests that wait for an answer, oldest first')
+    .option('--all', 'include those that are approved and have not run yet')
+    .action((flags: Flags, self: Command) => operate(self, (operating) => list(operating, flags)))
+
+  command('show <operation>', 'show one request in full, with its digest').action((id, flags: Flags, self: Command) =>
+    operate(self, async (operating) => {
+      const operation = await findOperation(operating, id)
+      if (flags.json) printJson(asJson(operation))
+      else printOperation(operation)
+    }),
+  )
+
+  addIdentityOptions(command('approve <operation>', 'approve or confirm a request; this runs nothing by itself'))
+    .option('--digest <digest>', 'the digest that you reviewed; without it, the request is shown and you are asked')
+    .action((id, flags: Flags, self: Command) => {
+      if (flags.json && flags.digest === undefined) self.error('error: --json needs --digest')
+      return operate(self, (operating) => approve(operating, id, flags))
+    })
+
+  addIdentityOptions(command('reject <operation>', 'reject a request'))
+    .option('--reason <text>', 'why; the model reads it')
+    .action((id, flags: Flags, self: Command) => operate(self, (operating) => reject(operating, id, flags)))
+}

@@ -1,0 +1,69 @@
+import type { OperationView } from '../gate/operation-view.js'
+import { CallsealError } from '../tool/errors.js'
+import type { Needs } from '../tool/outcome.js'
+import type { Operating } from './operate.js'
+import { printFields } from './table.js'
+import { formatTime, jsonLines } from './terminal.js'
+
+const PAGE_SIZE = 1_000
+
+export async function listOperations({ gate, tenants }: Operating, status: 'pending' | 'unknown') {
+  const found: OperationView[] = []
+  for (const tenantId of await tenants()) {
+    for (let after: string | undefined; ; ) {
+      const page = await gate.operations.list({ tenantId, status, after, limit: PAGE_SIZE })
+      found.push(...page)
+      if (page.length < PAGE_SIZE) break
+      after = page.at(-1)?.operationId
+    }
+  }
+  return found
+}
+
+export async function findOperation({ gate, tenants }: Operating, id: string): Promise<OperationView> {
+  const operation = await gate.operations.get(id)
+  if (operation && (await tenants()).includes(operation.tenantId)) return operation
+  throw new CallsealError('not_found', 'There is no such operation.')
+}
+
+export function describeNeeds({ confirmation, approvals, roles }: Needs): string {
+  const others = `${approvals} ${approvals === 1 ? 'approval' : 'approvals'} (${roles.join(' or ')})`
+  return [...(confirmation ? ['confirmation'] : []), ...(approvals > 0 ? [others] : [])].join(' and ') || 'nothing more'
+}
+
+/** Names and values are written as JSON, so that no value can pass for another line. */
+const fieldLines = (fields: object = {}, only: (name: string) => boolean = () => true): string[] =>
+  Object.entries(fields)
+    .filter(([name]) => only(name))
+    .flatMap(([name, value]) => {
+      const [first, ...rest] = jsonLines(value)
+      return [`${/^[\w.*-]+$/.test(name) ? name : JSON.stringify(name)}: ${first}`, ...rest]
+    })
+
+/** Everything that a reviewer needs, uncut. */
+export function printOperation(operation: OperationView): void {
+  const { actor, approval, inert, duplicate } = operation
+  const before = approval?.previous?.review
+  printFields({
+    Operation: operation.operationId,
+    Status: [operation.status, operation.code].filter(Boolean).join(', '),
+    Summary: approval?.review.summary,
+    Tool: `${operation.tool} (${operation.effect}) of ${operation.service}`,
+    Requester: `${actor.id} in ${operation.tenantId}${actor.roles.length > 0 ? ` (${actor.roles.join(', ')})` : ''}`,
+    Resources: operation.resources,
+    Arguments: fieldLines(operation.arguments, (name) => !inert.includes(name)),
+    "Model's text": fieldLines(operation.arguments, (name) => inert.includes(name)),
+    Facts: fieldLines(approval?.review.facts),
+    Context: fieldLines(approval?.review.context),
+    'Asked before': before && [before.summary, ...fieldLines(before.facts)],
+    'May repeat': duplicate?.of,
+    'Untrusted input': operation.untrusted.map(({ tool, resources }) => [tool, ...resources].join(' ')),
+    Why: approval?.rule.reasons,
+    'Approved by': approval?.approvedBy.map(({ id, at }) => `${id} at ${formatTime(at)}`),
+    Needs: approval && operation.status === 'pending' ? describeNeeds(approval.needs) : undefined,
+    Expires: approval && operation.status === 'pending' ? formatTime(approval.expiresAt) : undefined,
+    Dispatched: operation.dispatchedAt && formatTime(operation.dispatchedAt),
+    Trace: operation.traceId,
+    Digest: approval?.digest,
+  })
+}
