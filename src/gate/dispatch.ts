@@ -58,7 +58,7 @@ export function dispatch(
   if (ready?.duplicate?.why === 'follows_unseen') acknowledge(workspace, ready.duplicate.of)
   const dispatched = { at: workspace.now, deadline: workspace.leaseNow + timeoutMs, charges }
   const operation = ready && workspace.save({ ...ready, state: 'dispatched', lease: undefined, dispatch: dispatched })
-  return { next: 'execute', call, facts: permit.given.facts, operation, at: performance.now() }
+  return { next: 'execute', call, facts: permit.given.facts, operation, at: workspace.readAt }
 }
 
 /** The requester has been shown these successes, so they no longer make each new call a possible duplicate. */

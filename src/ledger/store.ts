@@ -36,6 +36,8 @@ export interface Wanted {
 export interface Found {
   /** As `Store.clock`. */
   readonly clock?: number
+  /** With `clock`: `performance.now()` just before it was asked for. */
+  readonly askedAt?: number
   readonly head: ChainHead | undefined
   /** The tenant's operations that were named, or carry a wanted tag. One may come more than once. */
   readonly operations: readonly OperationRow[]

@@ -24,6 +24,8 @@ export class Workspace {
   readonly now: number
   /** The time for leases and deadlines: the database's wherever machines share one, so that none frees them early. */
   readonly leaseNow: number
+  /** `performance.now()` no later than `leaseNow`, however long the process or its connection has stalled since. */
+  readonly readAt: number
   readonly entries: AuditEntry[] = []
   readonly saved = new Map<string, Operation>()
 
@@ -41,6 +43,7 @@ export class Workspace {
     found: Found,
     now: (() => number) | undefined,
   ) {
+    this.readAt = found.askedAt ?? performance.now()
     this.now = Math.floor(now?.() ?? found.clock ?? Date.now())
     this.leaseNow = found.clock ?? this.now
     this.#head = found.head ?? { seq: 0, hash: '', keyId: keyring.keyId }

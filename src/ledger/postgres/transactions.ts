@@ -10,6 +10,7 @@ const FRESH_MS = ANSWER_WAIT_MS / 2
 const LOCKED_TRIES = 3
 const HELD_TOO_LONG = '25P03'
 
+type Decide = (found: Found) => Changes | undefined
 type Read = Wanted & { readonly tenantId: string }
 type Write = Changes & { readonly tenantId: string; readonly expected: string | undefined; readonly until: number }
 
@@ -31,9 +32,9 @@ async function answersOf<Answer>(run: Run, sql: string): Promise<Answer[]> {
   return JSON.parse(String(row?.answers))
 }
 
-function decided(tenantId: string, { chain, ...rows }: Snapshot, decide: (found: Found) => Changes | undefined) {
+function decided(tenantId: string, { chain, ...rows }: Snapshot, askedAt: number, decide: Decide) {
   const head = chain && chain.seq !== null ? { seq: chain.seq, hash: chain.hash, keyId: chain.keyId } : undefined
-  const changes = decide({ ...rows, head })
+  const changes = decide({ ...rows, head, askedAt })
   return changes && ({ ...changes, tenantId, expected: chain?.version, until: rows.clock + FRESH_MS } satisfies Write)
 }
 
@@ -56,14 +57,15 @@ export function optimisticTransactions(pool: Pool, schema: string): Store['trans
   const write = batched((writes: Write[]) => alone<boolean>(writeSql(writes)), isBadValue)
 
   /** False only if it is certain that nothing was committed. */
-  async function underLock(request: Read, decide: (found: Found) => Changes | undefined): Promise<boolean> {
+  async function underLock(request: Read, decide: Decide): Promise<boolean> {
     const lock = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${ANSWER_WAIT_MS - HOLD_MS};
       SET LOCAL idle_in_transaction_session_timeout = ${HOLD_MS}; SET LOCAL tcp_user_timeout = ${HOLD_MS};
       SELECT pg_advisory_xact_lock(${schema}.lock_key(${literal(request.tenantId)} #>> '{}'))`
     try {
       return await withConnection(pool, async (run) => {
+        const askedAt = performance.now()
         const [snapshot] = await answersOf<Snapshot>(run, `${lock}; ${readSql([request])}`)
-        const changes = decided(request.tenantId, snapshot as Snapshot, decide)
+        const changes = decided(request.tenantId, snapshot as Snapshot, askedAt, decide)
         if (!changes) return run('COMMIT').then(() => true)
         return (await answersOf<boolean>(run, `${writeSql([changes])}; COMMIT`))[0] === true
       })
@@ -75,7 +77,8 @@ export function optimisticTransactions(pool: Pool, schema: string): Store['trans
 
   return async (tenantId, wanted, decide) => {
     const request = { ...wanted, tenantId }
-    const changes = decided(tenantId, await read(request), decide)
+    const askedAt = performance.now()
+    const changes = decided(tenantId, await read(request), askedAt, decide)
     if (!changes || (await write(changes))) return
     for (let tries = 0; tries < LOCKED_TRIES; tries++) if (await underLock(request, decide)) return
     throw new Error(`this process was too slow ${LOCKED_TRIES} times in a row, and lost the tenant's lock`)
