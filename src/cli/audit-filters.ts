@@ -16,7 +16,7 @@ const UNIT_MS: Readonly<Record<string, number>> = { s: 1_000, m: 60_000, h: 3_60
 const TIMESTAMP = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?))?(Z|[+-]\d\d:\d\d)?$/
 
 /** With no zone a time is UTC, like the times that the commands print. */
-function readTime(text: string): number {
+export function readTime(text: string): number {
   const [, amount, unit = ''] = /^(\d{1,6})([smhd])$/.exec(text) ?? []
   if (amount) return Date.now() - Number(amount) * (UNIT_MS[unit] ?? 0)
   const [, day = '', time = '00:00', zone = 'Z'] = TIMESTAMP.exec(text) ?? []

@@ -16,6 +16,7 @@ interface Flags extends FilterFlags {
   readonly tenant?: string
   readonly limit: number
   readonly checkpoint?: string
+  readonly archive?: string[]
   readonly format: 'jsonl' | 'csv'
 }
 
@@ -74,9 +75,14 @@ function readCheckpoint(file: string): Checkpoint {
 
 async function verify({ gate, tenants }: Operating, flags: Flags): Promise<void> {
   const checkpoint = flags.checkpoint === undefined ? undefined : readCheckpoint(flags.checkpoint)
+  const { contextOf } = await import('../gate/create-gate.js')
+  const { verifyWithArchives } = await import('../ledger/archive-files.js')
   const chains = []
   for (const tenantId of checkpoint ? [flags.tenant ?? checkpoint.tenantId] : await tenants()) {
-    chains.push({ tenantId, ...(await gate.audit.verify({ tenantId, checkpoint })) })
+    const verdict = flags.archive
+      ? await verifyWithArchives(contextOf(gate).ledger, tenantId, flags.archive, checkpoint)
+      : await gate.audit.verify({ tenantId, checkpoint })
+    chains.push({ tenantId, ...verdict })
   }
   const ok = chains.every((chain) => chain.ok)
   // A mistyped tenant must not pass as a sound one.
@@ -122,6 +128,7 @@ export function addAuditCommand(program: Command): void {
 
   command('verify', 'check that no record was changed or removed; exit 1 if one was')
     .option('--checkpoint <file>', 'an earlier checkpoint, which also reveals a cut tail')
+    .option('--archive <files...>', 'also check these files from `ledger archive`, oldest first')
     .option('--json', 'print JSON')
     .action(run(verify))
 

@@ -1,4 +1,5 @@
 import type { Command } from 'commander'
+import { readTime } from './audit-filters.js'
 import { EXIT_NO, usageError } from './failure.js'
 import { isPostgresUrl } from './open-store.js'
 import { addLedgerOptions, operate } from './operate.js'
@@ -18,7 +19,7 @@ export function addLedgerCommand(program: Command): void {
 
   addLedgerOptions(ledger.command('archive'))
     .description('write old audit records to a file, then remove them from the ledger')
-    .requiredOption('--before <date>', 'archive the records from before this day (UTC), such as 2026-01-31')
+    .requiredOption('--before <time>', 'a date or time (UTC by default), or an age such as 90d', readTime)
     .requiredOption('--out <file>', 'a new file, for one JSON record a line')
     .action(archive)
 }
@@ -38,8 +39,7 @@ async function copy(file: string, url: string, { unsafeKeepSource }: { unsafeKee
   )
 }
 
-async function archive(flags: { before: string; out: string }, command: Command): Promise<void> {
-  const before = timeOf(flags.before)
+async function archive({ before, out }: { before: number; out: string }, command: Command): Promise<void> {
   const { archiveRecords } = await import('../ledger/archive.js')
   const { contextOf } = await import('../gate/create-gate.js')
   await operate(command, async ({ gate, tenants }) => {
@@ -53,18 +53,8 @@ async function archive(flags: { before: string; out: string }, command: Command)
       return
     }
     const bar = progressBar('records')
-    const options = { tenantIds, before, file: flags.out, service: gate.service, onProgress: bar.update }
+    const options = { tenantIds, before, file: out, service: gate.service, onProgress: bar.update }
     const count = await archiveRecords(contextOf(gate).ledger, options).finally(bar.end)
-    print(
-      count > 0
-        ? `Archived ${counted(count, 'record')} to ${flags.out}.`
-        : 'No record is that old. No file was written.',
-    )
+    print(count > 0 ? `Archived ${counted(count, 'record')} to ${out}.` : 'No record is that old. No file was written.')
   })
-}
-
-function timeOf(text: string): number {
-  const time = Date.parse(text)
-  if (Number.isFinite(time) && new Date(time).toISOString().slice(0, 10) === text) return time
-  throw usageError('--before takes a day, such as 2026-01-31.')
 }

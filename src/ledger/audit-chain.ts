@@ -35,7 +35,12 @@ export async function checkpointOf(ledger: Ledger, tenantId: string): Promise<Ch
   return { tenantId, seq, hash }
 }
 
-export async function verifyChain(ledger: Ledger, tenantId: string, checkpoint?: Checkpoint): Promise<Verification> {
+export async function verifyChain(
+  ledger: Ledger,
+  tenantId: string,
+  checkpoint?: Checkpoint,
+  rows: AsyncIterable<AuditRow> = auditRows(ledger.store, { tenantId }),
+): Promise<Verification> {
   // Taken first, so that records appended meanwhile are no fault.
   const head = await checkpointOf(ledger, tenantId)
   let records = 0
@@ -45,7 +50,7 @@ export async function verifyChain(ledger: Ledger, tenantId: string, checkpoint?:
 
   let last: AuditEvent | undefined
   let missing: { seq: number; hash: string } | undefined
-  for await (const row of auditRows(ledger.store, { tenantId })) {
+  for await (const row of rows) {
     const event = soundEvent(ledger.keyring, tenantId, row)
     if (typeof event === 'string') return faulty(row.seq, event)
     if (!last && event.seq > 1) missing = { seq: event.seq - 1, hash: event.previous }

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs'
+import { statSync } from 'node:fs'
 import type { DatabaseSync } from 'node:sqlite'
 import { CallsealError } from '../../tool/errors.js'
 import { TABLE_NAMES, TABLES, type Table } from '../tables.js'
@@ -27,18 +27,22 @@ export function openSource(path: string) {
           }
         }
       }),
-    close: () => database.close(),
+    close() {
+      // Node 20's driver would keep the lock until its statements are collected. It is let go at the next read.
+      database.exec('PRAGMA locking_mode = NORMAL; SELECT count(*) FROM chains')
+      database.close()
+    },
   }
 }
 
 function openAlone(path: string): DatabaseSync {
   let database: DatabaseSync | undefined
   try {
-    if (!existsSync(path)) throw new Error('there is no such file.')
+    if (!statSync(path).size) throw new Error('the file is empty.')
     database = openDatabase(path)
+    prepareLedger(database, path)
     // In WAL mode this lock is refused while any other connection is open, even an idle one.
     database.exec('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT')
-    prepareLedger(database, path)
     return database
   } catch (error) {
     database?.close()
