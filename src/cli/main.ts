@@ -3,6 +3,7 @@ import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { addApprovalsCommand } from './approvals.js'
 import { addAuditCommand } from './audit.js'
+import { addConsoleCommand } from './console.js'
 import { reportFailure } from './failure.js'
 import { addGatewayCommand } from './gateway.js'
 import { addInitCommand } from './init.js'
@@ -28,6 +29,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 // One line for each command, in the order of the help.
 addInitCommand(program)
 addGatewayCommand(program)
+addConsoleCommand(program)
 addLockCommand(program)
 addApprovalsCommand(program)
 addOperationsCommand(program)

@@ -1,0 +1,66 @@
+import { createInterface } from 'node:readline'
+import { createConsole, type OpenIdOptions, type ReviewConsole } from '../../console/index.js'
+import type { Gate } from '../../gate/gate-api.js'
+import { jwtOptionsOf } from '../../gateway/claims.js'
+import type { ConsoleEntry } from '../../gateway/manifest/console-schema.js'
+import type { Manifest } from '../../gateway/manifest/types.js'
+import type { Actor } from '../../tool/actor.js'
+import { describeError } from '../../tool/errors.js'
+import { canAsk, warn } from '../terminal.js'
+import { describeRules } from './describe-rules.js'
+
+export interface Hosting {
+  readonly gate: Gate
+  readonly manifest?: Manifest
+  /** Where it listens. The manifest's `console.url` takes its place. */
+  readonly url: string
+  /** Who gets a one-time link, unless the manifest has `console.oidc`. */
+  readonly people: readonly Actor[]
+  /** Where the links go, a line for each argument. */
+  readonly say: (...lines: string[]) => void
+}
+
+function openIdOf({ claims, tenantId, ...client }: NonNullable<ConsoleEntry['oidc']>): OpenIdOptions {
+  const { actor } = jwtOptionsOf({
+    issuer: '',
+    audience: '',
+    jwks: '',
+    tenantId,
+    claims: { ...claims, attributes: {} },
+  })
+  return { ...client, actor }
+}
+
+/** The console that a manifest describes. It says how to sign in, and gives new links whenever Enter is pressed. */
+export function openConsole({ gate, manifest, people, say, ...hosting }: Hosting): ReviewConsole {
+  const { url = hosting.url, oidc, roles, webhook } = manifest?.console ?? {}
+  // Whoever holds a link has the terminal, and so `callseal audit` and `callseal operations` as well.
+  const unlisted = oidc ? [] : () => true
+  const reviews = createConsole({
+    ...{ gate, url, webhook, signIn: oidc ? openIdOf(oidc) : 'link' },
+    proxyHosts: [new URL(hosting.url).host],
+    access: { audit: roles?.audit ?? unlisted, settle: roles?.settle ?? unlisted },
+    describeRules: manifest && ((tool) => describeRules(manifest, tool)),
+    onError: (error) => warn(`callseal: ${describeError(error)}`),
+  })
+  if (oidc) {
+    say(`The console is at ${url}`)
+    return reviews
+  }
+
+  function sayLinks(): void {
+    for (const person of people) {
+      say(`Sign in as ${person.id} (${person.roles.join(', ') || 'no role'}):`, `  ${reviews.signInLink(person)}`)
+    }
+    say(`Each link works once, for 15 minutes.${canAsk() ? ' Press Enter for new ones.' : ''}`)
+  }
+  sayLinks()
+  const keyboard = canAsk() ? createInterface({ input: process.stdin }).on('line', sayLinks) : undefined
+  return {
+    ...reviews,
+    close() {
+      keyboard?.close()
+      return reviews.close()
+    },
+  }
+}

@@ -1,0 +1,66 @@
+import { unwatchFile, watchFile } from 'node:fs'
+import { replaceTools } from '../../gate/create-gate.js'
+import type { Gate } from '../../gate/gate-api.js'
+import { buildTools, toolsCalledBy } from '../../gateway/manifest/build-tools.js'
+import { loadManifest } from '../../gateway/manifest/load.js'
+import { pinsOf, readLock } from '../../gateway/manifest/lock-file.js'
+import { comparePins } from '../../gateway/manifest/pins.js'
+import type { Manifest, ServerEntry } from '../../gateway/manifest/types.js'
+import type { Upstream, UpstreamTool } from '../../gateway/upstream.js'
+import { describeError } from '../../tool/errors.js'
+import { warn } from '../terminal.js'
+
+/** Only reconciling calls a server, so only then is it started, and only then are its credentials needed. */
+function onDemand(manifest: Manifest, server: ServerEntry, pins: readonly UpstreamTool[]): Pick<Upstream, 'callTool'> {
+  const call: Upstream['callTool'] = async (name, args, options) => {
+    const { connectUpstream } = await import('../../gateway/connect-upstream.js')
+    const filled = loadManifest(manifest.file, { variablesIn: ['servers'] }).servers
+    const upstream = await connectUpstream(
+      server.name,
+      (filled.find(({ name }) => name === server.name) ?? server).address,
+    )
+    try {
+      const { changes } = comparePins(server, pins, await upstream.listTools())
+      if (changes.some((change) => change.name === name)) throw new Error(`${name} has changed since it was pinned.`)
+      return await upstream.callTool(name, args, options)
+    } finally {
+      await upstream.close()
+    }
+  }
+  return {
+    callTool: (...given) =>
+      call(...given).catch((error) => {
+        warn(...`callseal: [${server.name}] ${describeError(error)}`.split('\n'))
+        throw error
+      }),
+  }
+}
+
+function pinnedTools(manifest: Manifest) {
+  const lock = readLock(manifest.lockFile)
+  return manifest.servers.flatMap((server) => {
+    const pins = pinsOf(lock, server.name)
+    const called = Object.entries(server.tools).flatMap(([name, entry]) => toolsCalledBy(name, entry))
+    const unpinned = called.filter(({ tool }) => !pins.some(({ name }) => name === tool))
+    const unusable = new Map(unpinned.map(({ tool }) => [tool, 'It is not pinned yet. Run `callseal lock`.']))
+    const { served, withheld } = buildTools(manifest, server, pins, onDemand(manifest, server, pins), unusable)
+    for (const { name, reason } of withheld) warn(`callseal: ${name} is not shown. ${reason}`)
+    return served.map(({ tool }) => tool)
+  })
+}
+
+/** Gives the gate the manifest's tools as the lock has them, now and whenever it changes. Returns the way to stop. */
+export function followPinnedTools(gate: Gate, manifest: Manifest): () => void {
+  function load(): void {
+    try {
+      replaceTools(gate, pinnedTools(manifest))
+    } catch (error) {
+      // Requests can be answered without the tools.
+      replaceTools(gate, [])
+      warn(...`callseal: The tools are not shown. ${describeError(error)}`.split('\n'))
+    }
+  }
+  load()
+  watchFile(manifest.lockFile, { interval: 1_000, persistent: false }, load)
+  return () => unwatchFile(manifest.lockFile, load)
+}
