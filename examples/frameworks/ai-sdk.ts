@@ -13,7 +13,7 @@ export async function answer(caller: Caller, model: Model, messages: ModelMessag
     stopWhen: stepCountIs(8),
   })
   // #endregion
-  messages.push(...result.response.messages)
+  messages.push(...result.response.messages) // `result.responseMessages` in version 7
   return result
 }
 

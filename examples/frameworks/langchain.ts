@@ -1,5 +1,6 @@
 import type { BaseChatModel } from '@langchain/core/language_models/chat_models'
-import { type BaseCheckpointSaver, Command, END, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph'
+import { type BaseCheckpointSaver, Command, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph'
+import { toolsCondition } from '@langchain/langgraph/prebuilt'
 import { type Caller, SYSTEM_PROMPT } from 'callseal'
 import { withCallseal } from 'callseal/langchain'
 import { createAgent } from 'langchain'
@@ -31,12 +32,12 @@ type ToolModel = Required<Pick<BaseChatModel, 'bindTools'>>
 
 export function graphOf(caller: Caller, model: ToolModel, checkpointer: BaseCheckpointSaver) {
   // #region graph
-  const { tools, toolNode, hasCalls } = withCallseal(caller)
+  const { tools, toolNode, keepText } = withCallseal(caller)
   const graph = new StateGraph(MessagesAnnotation)
-    .addNode('model', async ({ messages }) => ({ messages: [await model.bindTools(tools).invoke(messages)] }))
+    .addNode('model', async ({ messages }) => ({ messages: [keepText(await model.bindTools(tools).invoke(messages))] }))
     .addNode('tools', toolNode)
     .addEdge(START, 'model')
-    .addConditionalEdges('model', (state) => (hasCalls(state) ? 'tools' : END))
+    .addConditionalEdges('model', toolsCondition)
     .addEdge('tools', 'model')
     .compile({ checkpointer })
   // #endregion

@@ -1,6 +1,7 @@
 import './offline.js'
 import { BaseChatModel } from '@langchain/core/language_models/chat_models'
 import { AIMessage, AIMessageChunk } from '@langchain/core/messages'
+import { ChatGenerationChunk } from '@langchain/core/outputs'
 import { Command, MemorySaver } from '@langchain/langgraph'
 import { withCallseal } from 'callseal/langchain'
 import { createAgent, humanInTheLoopMiddleware, tool } from 'langchain'
@@ -83,7 +84,7 @@ function driverOf(build, messageOf) {
 const driver = driverOf(agentOf, whole)
 describeFramework('LangChain createAgent', driver)
 describeFramework('LangChain createAgent, streamed', driverOf(agentOf, streamed))
-describeFramework('LangGraph toolNode', driverOf(graphOf, whole))
+describeFramework('LangGraph toolNode', driverOf(graphOf, streamed))
 
 test('a graph stays paused until the ledger has an answer', async () => {
   const bank = openBank()
@@ -127,6 +128,36 @@ test("G1 a call that LangChain's own review edits is judged as edited", async ()
   const editedAction = { name: 'pay', args: { ...small, amount: 5 } }
   await agent.invoke(new Command({ resume: { decisions: [{ type: 'edit', editedAction }] } }), thread)
   expect(bank.payments).toEqual([editedAction.args])
+})
+
+/** Streams in earnest, so that LangChain does the joining in whichever way the run asks for. */
+class StreamingModel extends ScriptedModel {
+  async *_streamResponseChunks(messages) {
+    const { message } = (await this._generate(messages)).generations[0]
+    const { content, tool_call_chunks } = message
+    yield new ChatGenerationChunk({ text: '', message: new AIMessageChunk({ content, tool_call_chunks }) })
+  }
+}
+
+test.for([
+  ['messages', (agent) => agent.stream(question, { streamMode: 'messages' })],
+  ['events, version 2', (agent) => agent.streamEvents(question, { version: 'v2' })],
+  ['events, version 3', (agent) => agent.streamEvents(question, { version: 'v3' })],
+])('G1 cut-off text with no finish reason is refused in a run that streams %s', async ([, start]) => {
+  const bank = openBank()
+  const calls = [call('{"to":"acct_7","amount":4'), call(small, 'call_2')]
+  const model = new StreamingModel(streamed(calls, {}))
+  for await (const _ of await start(agentOf(bank.caller(), model, undefined)));
+  expect(model.replies.map(shown)).toMatchObject([{ code: 'malformed_arguments' }, { status: 'succeeded' }])
+  expect(await bank.refusals()).toEqual(['malformed_arguments'])
+  expect(bank.payments).toEqual([small])
+})
+
+test('G1 `toolNode` runs nothing from a message that did not pass `keepText`', async () => {
+  const bank = openBank()
+  const messages = [whole([call(small)], {})]
+  await expect(withCallseal(bank.caller()).toolNode({ messages })).rejects.toThrow('keepText')
+  expect(bank.payments).toEqual([])
 })
 
 test('a streamed run gives the reply as a tool update', async () => {

@@ -112,11 +112,23 @@ test('a run stays paused until the ledger has an answer', async () => {
   expect(bank.payments).toEqual([large])
 })
 
-test('`state.reject` withdraws the request', async () => {
+test('`state.reject` withdraws the request, even an approved one', async () => {
   const bank = openBank()
   const { saved } = await driver.send(bank.caller(), [call(large)])
+  await bank.approve()
   const { replies } = await driver.resume(bank.caller(), saved, (state, item) => state.reject(item))
   expect(replies.map(shown)).toMatchObject([{ status: 'refused', code: 'cancelled' }])
+  expect(await bank.pending()).toEqual([])
+})
+
+test('`state.reject` withdraws the request in the same process, with no `seal.resume`', async () => {
+  const bank = openBank()
+  const { model, replies } = await scripted([call(large)])
+  const { seal, agent } = agentOf(bank.caller(), model)
+  const { state, interruptions } = await run(agent, 'Pay.', seal.runOptions)
+  state.reject(interruptions[0])
+  await run(agent, state, seal.runOptions)
+  expect(replies().map(shown)).toMatchObject([{ status: 'refused', code: 'cancelled' }])
   expect(await bank.pending()).toEqual([])
 })
 

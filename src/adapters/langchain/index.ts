@@ -6,7 +6,7 @@ import { CallsealError } from '../../tool/errors.js'
 import type { Offer } from '../framework/offers.js'
 import { Relay } from '../framework/relay.js'
 import { finish, propose } from './answer.js'
-import { readCall, withUnparsedCalls } from './calls.js'
+import { keepText, readCall, textsOf } from './calls.js'
 
 export interface LangChainSeal {
   /** For `createAgent`, last in its list. It brings the tools with it. */
@@ -15,8 +15,8 @@ export interface LangChainSeal {
   readonly tools: StructuredToolInterface[]
   /** Takes the place of `ToolNode` in a graph of your own. */
   toolNode(state: { messages: BaseMessage[] }, config?: { signal?: AbortSignal }): Promise<{ messages: BaseMessage[] }>
-  /** For the edge to `toolNode`. `toolsCondition` overlooks calls that LangChain could not parse. */
-  hasCalls(state: { messages: BaseMessage[] }): boolean
+  /** In a graph of your own, pass each of the model's messages through this before it goes into the state. */
+  keepText<Message extends AIMessage>(message: Message): Message
 }
 
 /**
@@ -35,7 +35,7 @@ export function withCallseal(caller: Caller): LangChainSeal {
     async wrapModelCall(request, handler) {
       const response = await handler(request)
       const isForGate = (name: string) => relay.offers.has(name) || !request.tools.some((own) => own.name === name)
-      return AIMessage.isInstance(response) ? withUnparsedCalls(response, isForGate) : response
+      return AIMessage.isInstance(response) ? keepText(response, isForGate) : response
     },
     async wrapToolCall(request, handler) {
       if (request.tool && !relay.offers.has(request.toolCall.name)) return handler(request)
@@ -47,8 +47,11 @@ export function withCallseal(caller: Caller): LangChainSeal {
 
   const toolNode: LangChainSeal['toolNode'] = async ({ messages }, { signal } = {}) => {
     const last = messages.at(-1)
-    if (!AIMessage.isInstance(last)) return { messages: [] }
-    const calls = (withUnparsedCalls(last, () => true).tool_calls ?? []).map((call) => readCall(call, messages))
+    if (!AIMessage.isInstance(last) || !last.tool_calls?.length) return { messages: [] }
+    if (!textsOf(last)) {
+      throw new CallsealError('invalid_option', "No call was run. Pass the model's message through `keepText` first.")
+    }
+    const calls = last.tool_calls.map((call) => readCall(call, messages))
     // All are proposed before any pauses, so that reviewers see every request at once.
     const firsts = await Promise.all(calls.map(async (call) => ({ call, first: await propose(relay, call, signal) })))
     const replies: ToolMessage[] = []
@@ -56,12 +59,7 @@ export function withCallseal(caller: Caller): LangChainSeal {
     return { messages: replies }
   }
 
-  return { middleware, tools, toolNode, hasCalls }
-}
-
-function hasCalls({ messages }: { messages: BaseMessage[] }): boolean {
-  const last = messages.at(-1)
-  return AIMessage.isInstance(last) && Boolean(last.tool_calls?.length || last.invalid_tool_calls?.length)
+  return { middleware, tools, toolNode, keepText: (message) => keepText(message, () => true) }
 }
 
 function declare({ name, description, parameters }: Offer): StructuredToolInterface {

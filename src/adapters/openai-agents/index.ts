@@ -1,4 +1,4 @@
-import type { FunctionTool, Model, RunToolApprovalItem, ToolErrorFormatter } from '@openai/agents'
+import type { Agent, FunctionTool, Model, RunState, ToolErrorFormatter } from '@openai/agents'
 import { isJsonObject } from '../../envelope/json.js'
 import type { Caller } from '../../gate/caller-api.js'
 import { CallsealError } from '../../tool/errors.js'
@@ -31,10 +31,10 @@ export interface AgentsSeal {
   readonly waiting: readonly WaitingCall[]
   /**
    * Runs each paused call that the ledger has approved, and releases those that have ended, for the next `run` to
-   * report. The rest stay paused. It takes the place of `state.approve`.
+   * report. The rest stay paused. It takes the place of `state.approve`, and honours `state.reject`.
    */
   resume(
-    state: { getInterruptions(): RunToolApprovalItem[]; approve(item: RunToolApprovalItem): void },
+    state: Pick<RunState<unknown, Agent>, 'getInterruptions' | 'approve' | '_context'>,
     waiting?: readonly WaitingCall[],
   ): Promise<void>
 }
@@ -145,7 +145,11 @@ export function withCallseal(caller: Caller): AgentsSeal {
         const ticket = waiting.find(({ callId }) => callId === id)
         if (!ticket && !relay.offers.has(name)) continue
         const call = { id, name, input: parsedOrNothing(text) }
-        const outcome = note(call, await relay.resume(call, ticket))
+        const isRejected = state._context.isToolApproved({ toolName: name, callId: id }) === false
+        const outcome = note(
+          call,
+          await (ticket && isRejected ? caller.cancel(ticket.operationId) : relay.resume(call, ticket)),
+        )
         outcomes.set(keyOf(id, name, call.input), async () => outcome)
         if (!outcome.approval) state.approve(item)
       }
