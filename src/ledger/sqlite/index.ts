@@ -52,8 +52,15 @@ export function sqliteStore(path: string): Store {
     },
     clock: async () => undefined,
     async close() {
-      if (isOpen) database.close()
+      if (!isOpen) return
       isOpen = false
+      try {
+        // Node 20's driver leaves the log beside the file, with the latest commits and erased text in it.
+        database.exec('PRAGMA wal_checkpoint(TRUNCATE)')
+      } catch {
+        // Nothing is lost: the next connection reads the log.
+      }
+      database.close()
     },
   }
 }

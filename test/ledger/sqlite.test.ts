@@ -1,0 +1,122 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { ToolFailure } from 'callseal'
+import { sqliteStore } from 'callseal/sqlite'
+import { describe, expect, test, vi } from 'vitest'
+import { openDatabase } from '../../src/ledger/sqlite/driver.js'
+import { agent, DAY, large, setUp, small, tempFolder, tenantId, withDatabase } from '../gate/fixture.js'
+
+// The real driver, with a way to reach the store's own connection.
+vi.mock('../../src/ledger/sqlite/driver.js', async (original) => {
+  const driver = await original()
+  const openDatabase = vi.fn((path) => {
+    const database = driver.openDatabase(path)
+    const statements = []
+    const noting = (method) => (sql) => statements.push(sql) && database[method](sql)
+    return { statements, exec: noting('exec'), prepare: noting('prepare'), close: () => database.close() }
+  })
+  return { ...driver, openDatabase }
+})
+
+const lastConnection = () => vi.mocked(openDatabase).mock.results.at(-1).value
+const failure = (code, wording) => expect.objectContaining({ code, message: expect.stringMatching(wording) })
+
+describe('opening', () => {
+  test.each([
+    ['a newer format', 'PRAGMA user_version = 999', /999.*Upgrade/],
+    ["another program's database", 'PRAGMA application_id = 7', /another program/],
+  ])('refuses %s and leaves it as it was', async (_, sql, wording) => {
+    const path = join(tempFolder(), 'ledger.db')
+    await sqliteStore(path).close()
+    withDatabase(path, (database) => database.exec(sql))
+    const before = readFileSync(path)
+    expect(() => sqliteStore(path)).toThrow(failure('unsupported_format', wording))
+    expect(readFileSync(path).equals(before)).toBe(true)
+  })
+
+  test('says why a path cannot be used', () => {
+    const folder = tempFolder()
+    writeFileSync(join(folder, 'notes.txt'), 'Not a ledger. '.repeat(100))
+    expect(() => sqliteStore(join(folder, 'notes.txt'))).toThrow(
+      failure('store_unavailable', /notes.txt.*not a database/),
+    )
+    expect(() => sqliteStore(join(folder, 'missing', 'x.db'))).toThrow(failure('store_unavailable', /missing/))
+    expect(() => sqliteStore('')).toThrow(failure('invalid_option', /path/))
+  })
+})
+
+test('G10: a dispatch is synced to disk', async () => {
+  const settings = []
+  const execute = () => settings.push(connection.prepare('SELECT * FROM pragma_synchronous, pragma_journal_mode').get())
+  const { refund } = setUp({ tool: { execute } })
+  const connection = lastConnection()
+  await refund(small)
+  expect(settings).toEqual([{ synchronous: 2, journal_mode: 'wal' }])
+})
+
+test('G10: on a full disk nothing is dispatched, the error says why, and the gate goes on once there is room', async () => {
+  const { refund, gate, clock, effects } = setUp()
+  const connection = lastConnection()
+  const call = { ...small, note: 'x'.repeat(100_000) }
+  connection.exec('PRAGMA max_page_count = 1')
+  await expect(refund(call)).rejects.toThrow(failure('store_unavailable', /disk is full/))
+  expect(effects).toEqual([])
+  connection.exec('PRAGMA max_page_count = 1000000')
+  clock.advance(DAY)
+  expect((await refund(call)).status).toBe('succeeded')
+  expect((await gate.audit.verify({ tenantId })).ok).toBe(true)
+})
+
+test('calls that arrive together share their commits', async () => {
+  const { refund, as, effects } = setUp({ tool: { resource: undefined } })
+  const { statements } = lastConnection()
+  const callers = Array.from({ length: 100 }, (_, n) => as({ ...agent, id: `usr_${n}` }))
+  await Promise.all(callers.map((by) => refund({ ...small, amount: 1 }, { by })))
+  expect(effects).toHaveLength(100)
+  expect(statements.filter((sql) => sql === 'COMMIT').length).toBeLessThan(10)
+})
+
+test('erased text is in none of the files once the ledger is closed', async () => {
+  const { refund, gate, clock, path } = setUp()
+  const { operationId } = await refund({ ...small, note: 'A private remark.' })
+  expect((await gate.operations.get(operationId)).arguments.note).toBe('A private remark.')
+  const holdsNote = () =>
+    readdirSync(dirname(path)).some((name) => readFileSync(join(dirname(path), name)).includes('private remark'))
+  expect(holdsNote()).toBe(true)
+  clock.advance(DAY)
+  await gate.recover()
+  await gate.close()
+  expect(holdsNote()).toBe(false)
+})
+
+test('every look-up uses an index for more than its tenant', async () => {
+  const execute = () => Promise.reject(new ToolFailure('Declined.'))
+  const world = setUp({ tool: { budgets: [{ name: 'refunds', per: 'actor', windowMs: DAY, limit: 9 }], execute } })
+  const { refund, approve, gate, events, clock, path } = world
+  const { statements } = lastConnection()
+  statements.length = 0
+  await approve(await refund(large))
+  for (const args of [large, small, '{']) await refund(args)
+  await gate.operations.list({ tenantId, status: 'pending' })
+  for (const filter of ['traceId', 'actorId', 'tool', 'status', 'code']) await events({ [filter]: 'x', after: 1 })
+  await events({ from: 1, to: 2 })
+  await events({ before: 9, newestFirst: true })
+  await gate.audit.tally({ tenantId, from: 0, to: 1, periodMs: 1 })
+  clock.advance(2 * DAY)
+  await gate.recover()
+
+  const lookups = statements.filter((sql) => /\bWHERE\b/.test(sql))
+  expect(lookups.length).toBeGreaterThan(15)
+  const steps = withDatabase(path, (database) =>
+    lookups.flatMap((sql) =>
+      database
+        .prepare(`EXPLAIN QUERY PLAN ${sql}`)
+        .all()
+        .map(({ detail }) => `${detail} in ${sql}`),
+    ),
+  )
+  expect(steps.filter((step) => /^SCAN|^SEARCH (?!chains)[^(]*\(tenant_id=\?\)/.test(step))).toEqual([])
+  for (const column of ['trace_id', 'actor_id', 'tool', 'status', 'code']) {
+    expect(steps).toContainEqual(expect.stringContaining(`(tenant_id=? AND ${column}=? AND seq>?)`))
+  }
+})
