@@ -1,0 +1,60 @@
+import { fork } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { text } from 'node:stream/consumers'
+import { fileURLToPath } from 'node:url'
+import { buildSync } from 'esbuild'
+import { afterAll, onTestFinished } from 'vitest'
+import { tempFolder } from '../gate/fixture.js'
+import { bankGate } from './bank.js'
+
+const here = (path) => fileURLToPath(new URL(path, import.meta.url))
+
+// Bundled once, since dozens of processes start. It stays in the project so that it finds the database drivers.
+mkdirSync(here('../../node_modules/.cache'), { recursive: true })
+const folder = mkdtempSync(here('../../node_modules/.cache/worker-'))
+const outfile = join(folder, 'worker.mjs')
+const banner = { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url)" }
+buildSync({ entryPoints: [here('worker.ts')], outfile, bundle: true, platform: 'node', format: 'esm', banner })
+afterAll(() => rmSync(folder, { recursive: true }))
+
+/** A new ledger and bank, which `start` gives to another process and `open` to this one. */
+export async function setUpBank(kind) {
+  const [location, file] = [await kind.location(), join(tempFolder(), 'payments')]
+  writeFileSync(file, '')
+  return {
+    file,
+    start: (options = {}) => startWorker({ location, file, ...options }),
+    async open(options = {}) {
+      const gate = bankGate({ store: await kind.open(location), file, ...options })
+      onTestFinished(() => gate.close())
+      return gate
+    },
+  }
+}
+
+async function startWorker(options) {
+  const child = fork(outfile, [JSON.stringify(options)], { execArgv: [], stdio: ['ignore', 'pipe', 'inherit', 'ipc'] })
+  const exited = once(child, 'exit')
+  const printed = text(child.stdout)
+  onTestFinished(async () => {
+    child.kill('SIGKILL')
+    await exited
+  })
+  const reply = () => Promise.race([once(child, 'message').then(([message]) => message), exited.then(() => undefined)])
+  await reply()
+  return {
+    /** The outcomes, or nothing if the process died. */
+    send(calls) {
+      child.send(calls)
+      return reply()
+    },
+    /** Lets the process end, and gives the steps that it reached. */
+    async end() {
+      if (child.connected) child.disconnect()
+      const [code, signal] = await exited
+      return { code, wasKilled: signal === 'SIGKILL', steps: (await printed).trim().split('\n') }
+    },
+  }
+}
