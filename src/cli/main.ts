@@ -4,6 +4,7 @@ import { Command } from 'commander'
 import { addApprovalsCommand } from './approvals.js'
 import { addAuditCommand } from './audit.js'
 import { addConsoleCommand } from './console.js'
+import { addDemoCommand } from './demo.js'
 import { reportFailure } from './failure.js'
 import { addGatewayCommand } from './gateway.js'
 import { addInitCommand } from './init.js'
@@ -27,6 +28,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 })
 
 // One line for each command, in the order of the help.
+addDemoCommand(program)
 addInitCommand(program)
 addGatewayCommand(program)
 addConsoleCommand(program)
