@@ -5,6 +5,8 @@ import {
   type InputRequiredResult,
   inputRequired,
   inputResponse,
+  ProtocolError,
+  ProtocolErrorCode,
   type Server,
   type ServerContext,
 } from '@modelcontextprotocol/server'
@@ -53,16 +55,21 @@ export async function askInResult(
   })
 }
 
-/** An answer to anything but the request as it now stands is dropped, and the call then asks again. */
+/** Records the answer that a call carries, if it is to the caller's own request as that now stands. */
 export async function takeCarriedAnswer(exchange: Exchange): Promise<'dismissed' | undefined> {
   const { service, context, who } = exchange
   const state = context.mcpReq.requestState()
+  if (typeof state !== 'string') return undefined
+  const [operationId = ''] = state.split(' ')
+  const operation = await service.gate.operations.get(operationId)
+  const isOwn = operation?.actor.id === who.actor.id && operation.tenantId === who.actor.tenantId
+  const approval = isOwn ? operation.approval : undefined
+  if (!approval || state !== stateOf(operationId, approval.digest)) {
+    const message = 'The answer is not to the request as it now stands, so nothing ran. Send the call again.'
+    throw new ProtocolError(ProtocolErrorCode.InvalidParams, message, { reason: 'invalid_request_state' })
+  }
   const answer = inputResponse(context.mcpReq.inputResponses, KEY)
-  if (typeof state !== 'string' || answer.kind !== 'elicit') return undefined
-  const operation = await service.gate.operations.get(state.split(' ')[0] as string)
-  if (operation?.actor.id !== who.actor.id || operation.tenantId !== who.actor.tenantId) return undefined
-  const { operationId, approval } = operation
-  if (!approval?.needs.confirmation || state !== stateOf(operationId, approval.digest)) return undefined
+  if (answer.kind !== 'elicit' || !approval.needs.confirmation) return undefined
   return (await record(exchange, operationId, approval.digest, answer)) ? undefined : 'dismissed'
 }
 

@@ -21,11 +21,18 @@ export function declare({ name, description, effect, inputSchema, outputSchema }
   return {
     name,
     description,
-    inputSchema: asObjectSchema(inputSchema),
+    inputSchema: asObjectSchema(withoutHeaderMirrors(inputSchema)),
     // The 2025 revisions know structured content only as an object.
     ...(outputSchema.type === 'object' && { outputSchema: asObjectSchema(outputSchema) }),
     annotations: { readOnlyHint: effect === 'read', destructiveHint: effect === 'destructive' },
   }
+}
+
+/** The keyword makes a client copy an argument into a header, which a proxy could trust and the gate never sees. */
+function withoutHeaderMirrors(schema: JsonObject): JsonObject {
+  const text = JSON.stringify(schema)
+  if (!text.includes('"x-mcp-header"')) return schema
+  return JSON.parse(text, (key, value) => (key === 'x-mcp-header' && typeof value === 'string' ? undefined : value))
 }
 
 /** Clients refuse the whole list over a root with no `type`, or a property whose schema is `true` or `false`. */

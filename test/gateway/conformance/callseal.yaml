@@ -20,3 +20,9 @@ servers:
       test_trigger_prompt_change: { effect: read }
       test_logging_tool: { effect: read }
       test_streaming_elicitation: { effect: read }
+      test_vanishing: { effect: read }
+      # These scenarios expect a question, and the gateway asks its own.
+      test_input_required_result_elicitation: { effect: read, confirm: true }
+      test_input_required_result_request_state: { effect: read, confirm: true }
+      test_input_required_result_tampered_state: { effect: read, confirm: true }
+      test_input_required_result_capabilities: { effect: read, confirm: true }

@@ -25,11 +25,22 @@ const tools = {
     }
     return { content: [text('Done.')] }
   },
-  test_trigger_tool_change: (_, server) => server.sendToolListChanged().then(tools.test_simple_text),
+  test_trigger_tool_change(_, server) {
+    delete tools.test_vanishing
+    return server.sendToolListChanged().then(tools.test_simple_text)
+  },
   test_trigger_prompt_change: (_, server) => server.sendPromptListChanged().then(tools.test_simple_text),
-  test_logging_tool: () => tools.test_simple_text(),
-  test_streaming_elicitation: () => tools.test_simple_text(),
 }
+for (const name of [
+  'test_vanishing',
+  'test_logging_tool',
+  'test_streaming_elicitation',
+  'test_input_required_result_elicitation',
+  'test_input_required_result_request_state',
+  'test_input_required_result_tampered_state',
+  'test_input_required_result_capabilities',
+])
+  tools[name] = tools.test_simple_text
 
 const resources = {
   'test://static-text': { mimeType: 'text/plain', text: 'Static text.' },
