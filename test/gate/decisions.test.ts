@@ -123,6 +123,16 @@ test('G3: inert text reaches `execute` and the reviewer, and no deciding hook, o
   expect(seen.filter(([, context]) => /note|Ignore/.test(context))).toEqual([])
 })
 
+test('`unsafeObserveOnly` runs what policy would have stopped, records that, and still enforces the schema', async () => {
+  const { refund, as, events, effects, expectRefusal } = setUp({ unsafeObserveOnly: true })
+  await refund(small, { by: as(manager) })
+  await refund(large)
+  expect(effects).toHaveLength(2)
+  const observed = (await events()).flatMap((event) => event.observed ?? [])
+  expect(observed).toMatchObject([{ code: 'denied' }, { code: 'approval_required' }])
+  await expectRefusal(refund({ ...small, is_admin: true }), 'invalid_arguments')
+})
+
 describe('G7: steps 9 and 10', () => {
   test('writes on one order take turns, and each sees the balance that the last one left', async () => {
     const { refund, shop } = setUp({

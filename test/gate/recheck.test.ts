@@ -101,6 +101,45 @@ describe('G5: the recheck', () => {
     await world.expectRefusal(world.resume(world.another({ tool: { check } }).caller), 'approval_expired')
   })
 
+  test('asks again when a bound value has changed', async () => {
+    const input = z.object({ order_id: z.string(), amount: z.int(), region: z.string() })
+    const bind = { region: ({ actor }) => actor.attributes?.region ?? 'north' }
+    const world = await withApproval({ tool: { input, bind, inert: undefined } })
+    expectAskedAgain(await world.resume(world.as({ ...agent, attributes: { region: 'south' } })), world)
+  })
+
+  test('asks again when the secret has been replaced', async () => {
+    const world = await withApproval({ secret: SECRET })
+    const renewed = world.another({ secret: `${SECRET}, renewed`, previousSecrets: [SECRET] })
+    const asked = await world.resume(renewed.caller)
+    expectAskedAgain(asked, world)
+    await renewed.approve(asked)
+    expect((await world.resume(renewed.caller)).status).toBe('succeeded')
+  })
+
+  test('shows and runs one value of a default that differs each time', async () => {
+    let tick = 0
+    const input = z.object({ order_id: z.string(), amount: z.int(), at: z.int().default(() => tick++) })
+    const { refund, gate, pending, effects } = await withApproval({ tool: { input, inert: undefined } })
+    const shown = (await gate.operations.get(pending.operationId)).arguments
+    await refund(large)
+    expect(effects).toMatchObject([shown])
+  })
+
+  test('a cancellation during the recheck stops the dispatch', async () => {
+    const world = await withApproval()
+    const check = () => world.caller.cancel(world.pending.operationId).then(allow)
+    await world.expectRefusal(world.resume(world.another({ tool: { check } }).caller), 'cancelled')
+  })
+
+  test('asks for an approval that only the recheck finds to be needed', async () => {
+    let looks = 0
+    const authorize = () => (++looks === 1 ? allow() : requireApproval({ roles: ['manager'] }))
+    const { refund, effects } = setUp({ tool: { authorize } })
+    expect((await refund(small)).code).toBe('approval_required')
+    expect(effects).toEqual([])
+  })
+
   test('a rejection during the recheck either is refused or stops the dispatch', async () => {
     const world = await withApproval()
     let rejected = false

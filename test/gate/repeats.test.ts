@@ -268,6 +268,30 @@ describe('G6: when it is unclear, the requester is asked', () => {
     expect((await refund({ ...small, amount: 999 })).status).toBe('succeeded')
   })
 
+  test('(b) a failed call is not simply tried again once its rewording has run', async () => {
+    const execute = (shop) => (call) => (call.args.note ? shop.refund(call) : Promise.reject(new ToolFailure('No.')))
+    const { refund } = setUp({ tool: (shop) => ({ execute: execute(shop) }) })
+    await refund(small)
+    expect((await refund({ ...small, note: 'Late.' })).status).toBe('succeeded')
+    expect(await refund(small)).toMatchObject(duplicate)
+  })
+
+  test('(b) rewordings sent at one moment have one effect', async () => {
+    const { refund, effects } = setUp()
+    await Promise.all(['one', 'two', 'three'].map((note) => refund({ ...small, note })))
+    expect(effects).toHaveLength(1)
+  })
+
+  test('`repeat` of a call with an explicit key runs once more', async () => {
+    const { refund, caller, approve, effects } = setUp()
+    const first = await refund(small, { idempotencyKey: 'k' })
+    const asked = await caller.repeat(first.operationId)
+    await approve(asked, agent)
+    await caller.resume(asked.operationId)
+    expect(await refund(small, { idempotencyKey: 'k' })).toMatchObject({ status: 'succeeded', replayed: true })
+    expect(effects).toHaveLength(2)
+  })
+
   test('`repeat` asks on purpose, and makes a new operation', async () => {
     const { refund, caller, as, approve, effects, expectRefusal } = setUp()
     const first = await refund(small)
@@ -293,6 +317,12 @@ describe("onRepeat: 'run'", () => {
     expect(await refund(small)).toMatchObject({ operationId, replayed: true })
     await refund(small)
     expect(effects).toHaveLength(2)
+  })
+
+  test('calls that overlap still join', async () => {
+    const { refund, effects } = setUp({ tool: { onRepeat: 'run' } })
+    await Promise.all([refund(small), refund(small), refund(small)])
+    expect(effects).toHaveLength(1)
   })
 
   test('an unknown holds neither key nor resource', async () => {

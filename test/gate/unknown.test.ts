@@ -1,4 +1,4 @@
-import { ToolFailure } from 'callseal'
+import { requireApproval, ToolFailure } from 'callseal'
 import { describe, expect, test } from 'vitest'
 import { agent, createLatch, DAY, large, MINUTE, manager, outsider, setUp, small, tenantId } from './fixture.js'
 
@@ -105,6 +105,24 @@ describe('G6: a late result', () => {
     await gate.settle(operationId, { by: manager, status: 'failed', reason })
     await finish()
     expect(await refund(small)).toMatchObject({ status: 'succeeded', replayed: true })
+    expect(effects).toHaveLength(1)
+  })
+
+  test('a success ends a retry that is waiting for its new approval', async () => {
+    const { another, gate, finish, effects, operationId } = await withSlowWorker()
+    await gate.settle(operationId, { by: manager, status: 'failed', reason })
+    const { refund, approve } = another({ tool: { authorize: () => requireApproval({ roles: ['manager'] }) } })
+    await approve(await refund(small))
+    await finish()
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', replayed: true })
+    expect(effects).toHaveLength(1)
+  })
+
+  test('a success is not lost when the retry that overtook it fails', async () => {
+    const { another, gate, finish, effects, operationId } = await withSlowWorker()
+    await gate.settle(operationId, { by: manager, status: 'failed', reason })
+    const { refund } = another({ tool: { execute: () => finish().then(() => Promise.reject(new ToolFailure('No.'))) } })
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', output: { refund_id: 're_1' } })
     expect(effects).toHaveLength(1)
   })
 
