@@ -4,10 +4,12 @@ import { actors, money, type Shop } from './shop.js'
 
 type Refund = { order_id: string; amount_minor: number } & Record<string, unknown>
 
+const firstSentence = (text: string) => text.replace(/(?<=\.) .*/s, '')
+
 function detailOf({ issues, output, replayed, approval, message = '' }: Outcome): string {
-  if (issues) return issues.map((issue) => `${issue.path}: ${issue.message}`).join('; ')
+  if (issues) return issues.map((issue) => `${issue.path}: ${firstSentence(issue.message)}`).join('; ')
   if (approval) return `needs a ${approval.needs.roles.join(' or ')}`
-  if (!output) return message.split(/(?<=\.) /)[0] ?? message
+  if (!output) return firstSentence(message)
   const { refund_id, amount_minor } = output as { refund_id: string; amount_minor: number }
   return `${refund_id}, ${money(amount_minor)}${replayed ? ' (replayed: nothing new ran)' : ''}`
 }

@@ -1,0 +1,46 @@
+import { dirname } from 'node:path'
+import { requireConfirmation } from 'callseal'
+import { expect, test } from 'vitest'
+import { pretendInternet } from '../confine/loopback.js'
+import { sqlite } from '../stores.js'
+import { actor, rig, tool } from './rig.js'
+
+test.for([
+  ['GET', 'failed'],
+  ['POST', 'unknown'],
+])('G8: a network refusal after a %s is audited, and leaves the write %s', async ([method, status]) => {
+  const [declared, other] = [await pretendInternet(), await pretendInternet()]
+  const origin = `http://127.0.0.1:${declared.port}`
+  const execute = ({ fetch }) => fetch(origin, { method }).then(() => fetch(`http://127.0.0.1:${other.port}`))
+  const { call, audit } = rig(await sqlite.open(), [tool({ network: { origins: [origin] }, execute })])
+  expect([(await call(1)).status, other.requests]).toEqual([status, []])
+  expect((await audit()).at(-1)).toMatchObject({ status, confined: [{ cause: 'origin_not_allowed' }] })
+})
+
+test('G8: a write to a read-only root fails, and is audited', async () => {
+  const files = { root: dirname(await sqlite.location()) }
+  const { call, audit } = rig(await sqlite.open(), [tool({ files, execute: (run) => run.files.writeFile('a', 'b') })])
+  expect((await call(1)).status).toBe('failed')
+  expect((await audit()).at(-1)).toMatchObject({ confined: [{ cause: 'read_only' }] })
+})
+
+test('G8: `load` gets read scopes, and write scopes are asked for only after approval', async () => {
+  const asked = []
+  const credentials = ({ purpose, scopes }) => ({ token: `token_${asked.push(`${purpose} ${scopes}`)}` })
+  const definition = { scopes: { read: ['r'], write: ['w'] }, load: () => ({}), authorize: () => requireConfirmation() }
+  const { gate, call } = rig(await sqlite.open(), [tool(definition)], { credentials })
+  const { operationId, approval } = await call(1)
+  await gate.approve(operationId, { approver: actor, digest: approval.digest })
+  expect(new Set(asked)).toEqual(new Set(['load r']))
+  await call(1)
+  expect(asked.filter((request) => request !== 'load r')).toEqual(['execute r,w'])
+})
+
+test('G8: a credential appears in no result, error or audit record', async () => {
+  const execute = ({ args, credentials: { token } }) => (args.n ? { text: token } : Promise.reject(new Error(token)))
+  const credentials = () => ({ token: 'sk_test_0123456789' })
+  const { call, audit } = rig(await sqlite.open(), [tool({ scopes: { write: ['w'] }, execute })], { credentials })
+  const outcomes = [await call(1), await call(0)]
+  expect(outcomes.map(({ status }) => status)).toEqual(['succeeded', 'unknown'])
+  expect(JSON.stringify([outcomes, await audit()])).not.toContain('sk_test')
+})
