@@ -42,7 +42,8 @@ function openAlone(path: string): DatabaseSync {
     database = openDatabase(path)
     prepareLedger(database, path)
     // In WAL mode this lock is refused while any other connection is open, even an idle one.
-    database.exec('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT')
+    // Only a lock that is taken after a first read can be let go again.
+    database.exec('SELECT count(*) FROM chains; PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT')
     return database
   } catch (error) {
     database?.close()

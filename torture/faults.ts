@@ -1,0 +1,57 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Fleet } from './fleet.js'
+import type { Proxy as DatabaseProxy } from './proxy.js'
+import type { Random } from './world.js'
+
+/** Longer than a lease, a deadline and `settleAfterMs`, so that others have moved on when it ends. */
+const LONGEST_MS = 4_500
+
+const WRITE = 'write_tenants'
+const READ = 'read_tenants'
+const LOCK = 'pg_advisory_xact_lock'
+
+export interface Database {
+  readonly proxy: DatabaseProxy
+  crash(): Promise<void>
+}
+
+/** Each resolves once it has struck. The names come more than once where the fault should. */
+export function faultsOf(fleet: Fleet, database: Database | undefined, random: Random): [string, () => unknown][] {
+  const awhile = () => random.between(100, LONGEST_MS)
+  const ofWorkers: [string, () => unknown][] = [
+    ['worker killed', () => fleet.kill(random)],
+    ['worker killed', () => fleet.kill(random)],
+    ['worker paused', () => fleet.pause(random, awhile())],
+  ]
+  if (!database) return ofWorkers
+  const { proxy } = database
+  return [
+    ...ofWorkers,
+    ['commit not acknowledged', () => proxy.dropAnswerTo(WRITE)],
+    ['commit acknowledged late', () => proxy.stallAnswerTo(WRITE, awhile())],
+    ['commit delivered after its connection dropped', () => proxy.deliverAfterDrop(WRITE, random.between(0, 200))],
+    ['snapshot delivered late', () => proxy.stallAnswerTo(READ, awhile())],
+    ['connection stalled holding a lock', () => proxy.stallAnswerTo(LOCK, awhile())],
+    ['all connections dropped', () => proxy.dropAll()],
+    ['all connections stalled', () => proxy.stallAll(random.between(100, 1_000))],
+    ['database crashed', () => database.crash()],
+  ]
+}
+
+/** Strikes once with every fault, in a seeded order. */
+export async function strikeAll(
+  faults: ReturnType<typeof faultsOf>,
+  random: Random,
+  gap: () => Promise<void>,
+  count: (fault: string) => void,
+): Promise<void> {
+  const left = [...faults]
+  while (left.length > 0) {
+    await gap()
+    for (const [name, strike] of left.splice(random.between(0, left.length - 1), 1)) {
+      const struck = Promise.resolve(strike()).then(() => count(name))
+      // A trap may wait long for its message, while a kill or a crash always ends.
+      await (/killed|crashed/.test(name) ? struck : Promise.race([struck, sleep(1_000)]))
+    }
+  }
+}

@@ -1,0 +1,81 @@
+import { hash } from 'node:crypto'
+
+// What the callers, the tool and the checker agree on. Amounts are in cents.
+export const BALANCE = 10_000
+export const BUDGET = 20_000
+export const APPROVAL_ABOVE = 5_000
+export const SECRET = 'the secret of the fault run'
+
+export const TIMEOUT_MS = 600
+export const SETTLE_AFTER_MS = 3_000
+/** `settleAfterMs` is the application's promise that no request is on its way for longer. The network keeps it. */
+export const REQUEST_LIFE_MS = 1_800
+
+/** A clock that all the processes share, and that no skew touches. */
+export const monotonic = () => Number(process.hrtime.bigint() / 1_000n) / 1_000
+
+/** Numbers from 0 up to 1, the same for the same names. */
+export function randomFor(...names: (string | number)[]) {
+  let drawn = 0
+  const next = () => hash('sha256', `${names} ${drawn++}`, 'buffer').readUInt32BE() / 2 ** 32
+  return {
+    next,
+    chance: (share: number) => next() < share,
+    between: (low: number, high: number) => low + Math.floor(next() * (high - low + 1)),
+    pick: <Item>(items: readonly Item[]) => items[Math.floor(next() * items.length)] as Item,
+  }
+}
+
+export type Random = ReturnType<typeof randomFor>
+
+/** One customer's wish for one refund. However often and in whatever words it is sent, it may be paid once. */
+export interface Ticket {
+  readonly id: string
+  readonly tenantId: string
+  readonly actorId: string
+  readonly orderId: string
+  readonly amount: number
+  readonly hasKey: boolean
+  readonly deservesApproval: boolean
+}
+
+/** Tickets come in groups that compete for a few orders and budgets, and ask for more than those hold. */
+export function ticketOf(seed: number, number: number): Ticket {
+  const random = randomFor(seed, 'ticket', number)
+  const group = Math.floor(number / 32)
+  return {
+    id: `ticket_${number}`,
+    tenantId: `tenant_${group % 3}`,
+    actorId: `agent_${group}_${random.between(1, 4)}`,
+    orderId: `order_${group}_${random.between(1, 10)}`,
+    amount: random.chance(0.2) ? random.between(APPROVAL_ABOVE + 1, 8_000) : random.between(100, 4_000),
+    hasKey: random.chance(0.25),
+    deservesApproval: random.chance(0.8),
+  }
+}
+
+export type Request =
+  | { do: 'call'; ticket: Ticket; conversationId: string; note: string }
+  | { do: 'resume' | 'cancel'; ticket: Ticket; conversationId: string; operationId: string }
+  | { do: 'approve' | 'reject'; ticket: Ticket; operationId: string; digest: string; as: 'manager' | 'requester' }
+  | { do: 'recover' }
+
+/** An outcome, or `threw`, or `silence` when the worker died first. */
+export interface Reply {
+  readonly status: string
+  readonly code?: string
+  readonly message?: string
+  readonly traceId?: string
+  readonly operationId?: string
+  readonly output?: { refund_id: string }
+  readonly approval?: { digest: string; needs: { confirmation: boolean; approvals: number } }
+  /** Why the call may be a duplicate, as its requester is shown. */
+  readonly why?: string
+}
+
+export interface Exchange {
+  readonly id: number
+  readonly sentAt: number
+  readonly request: Request
+  readonly reply: Reply
+}
