@@ -33,7 +33,7 @@ export async function busyShop() {
   }
 
   shop.payments.loseNextReply()
-  await refund('ord_1003', 3_500, 'duplicate')
+  await refund('ord_1003', 1_750, 'duplicate')
   await refund('ord_1003', 1_000, 'other')
 
   behindMs = HOUR_MS / 2

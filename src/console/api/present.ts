@@ -35,11 +35,15 @@ function actionsOf(gate: Gate, { person, may }: Viewer, operation: OperationView
   return isAsked && !approvedBy.some(({ id }) => id === person.id) ? ['approve', 'reject'] : ['reject']
 }
 
+/** A call that needed nobody's approval has no review. */
+const headlineOf = ({ approval, tool, resources }: OperationView): string =>
+  approval?.review.summary ?? (resources.length > 0 ? `${tool} on ${resources.join(', ')}` : tool)
+
 export function summaryOf(gate: Gate, viewer: Viewer, operation: OperationView): OperationSummary {
   const { operationId, service, tool, effect, createdAt, code, actor, approval } = operation
   return {
     ...{ operationId, service, tool, effect, createdAt, code, actorId: actor.id, stage: stageOf(operation) },
-    summary: approval?.review.summary,
+    summary: headlineOf(operation),
     expiresAt: approval?.expiresAt,
     changed: approval?.previous !== undefined,
     actions: actionsOf(gate, viewer, operation),
@@ -55,6 +59,7 @@ export async function detailOf(gate: Gate, viewer: Viewer, operation: OperationV
     actor: { id: actor.id, tenantId: actor.tenantId, roles: actor.roles },
     stage: stageOf(operation),
     actions: actionsOf(gate, viewer, operation),
+    summary: headlineOf(operation),
     description: definition?.description,
     bound: Object.keys(definition?.bind ?? {}),
     ...(operation.status === 'unknown' && (await aftermathOf(gate, operation))),

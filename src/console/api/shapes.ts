@@ -30,7 +30,7 @@ export interface OperationSummary
   extends Pick<OperationView, 'operationId' | 'service' | 'tool' | 'effect' | 'createdAt' | 'code'> {
   readonly actorId: string
   readonly stage: Stage
-  readonly summary?: string
+  readonly summary: string
   readonly expiresAt?: number
   readonly changed: boolean
   /** What the signed-in person can do with it now. */
@@ -57,6 +57,7 @@ export interface OperationDetail extends Omit<OperationView, 'actor' | 'output'>
   readonly actor: Person
   readonly stage: Stage
   readonly actions: readonly Action[]
+  readonly summary: string
   readonly description?: string
   /** Fields of `arguments` that the application filled in. */
   readonly bound: readonly string[]

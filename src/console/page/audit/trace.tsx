@@ -3,7 +3,7 @@ import type { AuditPage } from '../../api/shapes.js'
 import { LIVE_MS, useApi, withQuery } from '../api.js'
 import { moment } from '../format.js'
 import { Awaited, Empty, Folded, useFocus } from '../parts/blocks.js'
-import { Code, Fields, JsonText, Text } from '../parts/text.js'
+import { Code, Fields, JsonText, Text, Value } from '../parts/text.js'
 import { Link } from '../router.js'
 import { inWords, toneOf } from '../words.js'
 
@@ -47,7 +47,6 @@ function Step({ event, earlier }: { event: AuditEvent; earlier: readonly AuditEv
   const args = JSON.stringify(event.arguments, spellOut)
   const areNew = args && args !== JSON.stringify(earlier.findLast((other) => other.arguments)?.arguments, spellOut)
   const tool = event.tool ?? event.requestedTool
-  const shown = { ...(areNew && { arguments: JSON.parse(args) }), ...(error && { error }) }
   return (
     <li class={toneOf(event.status)}>
       <h2>
@@ -64,7 +63,12 @@ function Step({ event, earlier }: { event: AuditEvent; earlier: readonly AuditEv
           <Text>{line}</Text>
         </p>
       ))}
-      {Object.keys(shown).length > 0 && <Fields of={shown} />}
+      {error && <Fields of={{ error }} />}
+      {areNew && (
+        <div class="from-model">
+          <Value of={JSON.parse(args)} />
+        </div>
+      )}
       <Folded title={`Record ${event.seq}`}>
         <JsonText of={event} />
       </Folded>

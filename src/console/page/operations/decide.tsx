@@ -5,6 +5,7 @@ import { Failed, useFocus } from '../parts/blocks.js'
 
 type Props = { operation: OperationDetail; isOwn: boolean; onAnswer: (operation: OperationDetail) => void }
 
+/** It comes after the request, and is not pinned to the screen, so that nothing can be approved unseen. */
 export function Decide({ operation: { operationId, actions, approval }, isOwn, onAnswer }: Props) {
   // The page updates by itself, so it approves only the version that this person is known to have had before them.
   const [readDigest, setReadDigest] = useState(approval?.digest)
@@ -20,7 +21,7 @@ export function Decide({ operation: { operationId, actions, approval }, isOwn, o
   if (actions.length === 0) return <Failed failure={failure} />
 
   return (
-    <footer class={`actions ${isRejecting ? '' : 'pinned'}`}>
+    <footer class="actions">
       <Failed failure={hasChanged && failure?.code === 'digest_mismatch' ? undefined : failure} />
       {isRejecting ? (
         <Reason

@@ -49,7 +49,7 @@ function Sheet({ operation, session, onAnswer }: SheetProps) {
           )}
         </p>
         <h2 ref={heading} tabIndex={-1}>
-          <Text>{approval?.review.summary ?? tool}</Text>
+          <Text>{operation.summary}</Text>
         </h2>
         <p class="byline">
           For{' '}

@@ -82,10 +82,10 @@ export function Queue({ kind, list: { data, failure }, id, session }: Props) {
   )
 }
 
-const Entry = ({ summary, tool, actorId, service, stage, expiresAt, createdAt, ...rest }: OperationSummary) => (
+const Entry = ({ summary, actorId, service, stage, expiresAt, createdAt, ...rest }: OperationSummary) => (
   <>
     <strong>
-      <Text>{summary ?? tool}</Text>
+      <Text>{summary}</Text>
     </strong>
     <small>
       <Text>{actorId}</Text> · <Text>{service}</Text> ·{' '}

@@ -46,7 +46,7 @@ export function Settle({ operation: { operationId, actions }, onAnswer }: Props)
   if (actions.length === 0)
     return <p class="actions hint">Someone with the role to settle has to find out what happened.</p>
   return (
-    <footer class={`actions ${isSettling ? '' : 'pinned'}`}>
+    <footer class="actions">
       <Failed failure={failure} />
       {isSettling ? (
         <Finding

@@ -1,0 +1,129 @@
+import { createConsole } from 'callseal/console'
+import Provider from 'oidc-provider'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { listen, openBank, openDesk, people } from './desk.js'
+
+/** Follows redirects and keeps cookies, as a browser does. */
+function newVisitor() {
+  const jar = new Map()
+  async function go(address, init = {}, stopAt = undefined) {
+    const cookie = [...jar].map((pair) => pair.join('=')).join('; ')
+    const response = await fetch(address, { ...init, redirect: 'manual', headers: { ...init.headers, cookie } })
+    for (const line of response.headers.getSetCookie()) jar.set(.../^(.*?)=(.*?);/.exec(line).slice(1))
+    const next = response.headers.has('location') && new URL(response.headers.get('location'), address).href
+    if (next && stopAt && next.startsWith(stopAt)) return { url: next }
+    return next ? go(next, {}, stopAt) : response
+  }
+  const whoAt = async (url) => (await (await go(`${url}/api/session`)).json()).person
+  return { go, whoAt, jar }
+}
+
+describe('a one-time link', () => {
+  test('signs one browser in, once, until it signs out', async () => {
+    const { reviews, url } = await openDesk({}, { signIn: 'link' })
+    const link = reviews.signInLink(people.manager)
+    const [first, second] = [newVisitor(), newVisitor()]
+    await fetch(link, { method: 'HEAD' })
+    expect((await first.go(link)).url).toBe(`${url}/`)
+    expect((await second.go(link)).url).toContain('link_used')
+    expect([await first.whoAt(url), await second.whoAt(url)]).toEqual([people.manager, undefined])
+
+    for (const pair of first.jar) second.jar.set(...pair)
+    await first.go(`${url}/api/sign-out`, { method: 'POST', headers: { 'content-type': 'application/json' } })
+    expect([await first.whoAt(url), await second.whoAt(url)]).toEqual([undefined, undefined])
+  })
+
+  test('lapses after 15 minutes, and its session after 8 hours', async () => {
+    const { reviews, url } = await openDesk({}, { signIn: 'link' })
+    const [early, late] = [newVisitor(), newVisitor()]
+    await early.go(reviews.signInLink(people.manager))
+    const link = reviews.signInLink(people.manager)
+    onTestFinished(() => vi.useRealTimers())
+    vi.setSystemTime(Date.now() + 16 * 60_000)
+    await late.go(link)
+    expect([await early.whoAt(url), await late.whoAt(url)]).toEqual([people.manager, undefined])
+    vi.setSystemTime(Date.now() + 8 * 3_600_000)
+    expect(await early.whoAt(url)).toBeUndefined()
+  })
+
+  test('gives way to `resolveActor`, so that lost roles are lost at once', async () => {
+    let current = { ...people.manager, roles: [] }
+    const { reviews, url } = await openDesk({ resolveActor: () => current }, { signIn: 'link' })
+    const visitor = newVisitor()
+    await visitor.go(reviews.signInLink(people.manager))
+    expect((await visitor.whoAt(url)).roles).toEqual([])
+    current = undefined
+    expect(await visitor.whoAt(url)).toBeUndefined()
+  })
+
+  test('sets a cookie that neither scripts, plain HTTP nor sibling domains can touch', async () => {
+    const reviews = createConsole({ gate: openBank().gate, url: 'https://app.test/reviews', signIn: 'link' })
+    const { headers } = await reviews.fetch(new Request(reviews.signInLink(people.manager)))
+    expect(headers.get('set-cookie')).toMatch(/^__Host-.*HttpOnly; Secure; SameSite=Lax/)
+  })
+})
+
+describe('OpenID Connect, against oidc-provider', () => {
+  async function openTeamDesk() {
+    const { server, origin: issuer } = await listen()
+    const signIn = {
+      issuer,
+      clientId: 'console',
+      clientSecret: 'client-secret',
+      sessionSecret: 's'.repeat(32),
+      actor: ({ sub, org, groups }) => org && { id: sub, tenantId: org, roles: groups },
+    }
+    const desk = await openDesk({}, { signIn })
+    const callback = `${desk.url}/sign-in/callback`
+    const provider = new Provider(issuer, {
+      clients: [{ client_id: 'console', client_secret: 'client-secret', redirect_uris: [callback] }],
+      claims: { profile: ['org', 'groups'] },
+      cookies: { keys: ['cookie-key'] },
+      findAccount: (_, sub) => ({
+        accountId: sub,
+        claims: () => ({ sub, org: people[sub]?.tenantId, groups: people[sub]?.roles }),
+      }),
+    })
+    server.on('request', provider.callback())
+
+    /** Fills in the provider's two forms, and gives the address that it sends the browser back to. */
+    async function authorize(visitor, login, next = '') {
+      const post = (to, fields) => visitor.go(to.url, { method: 'POST', body: new URLSearchParams(fields) }, callback)
+      const form = await visitor.go(`${desk.url}/sign-in?next=${encodeURIComponent(next)}`)
+      return (await post(await post(form, { prompt: 'login', login }), { prompt: 'consent' })).url
+    }
+    return { ...desk, signIn, authorize }
+  }
+
+  test('signs a person in, returns them to their request, and holds on another replica', async () => {
+    const { url, authorize, gate, signIn } = await openTeamDesk()
+    const visitor = newVisitor()
+    expect((await visitor.go(await authorize(visitor, 'manager', '/requests/op_1'))).url).toBe(`${url}/requests/op_1`)
+    expect(await visitor.whoAt(url)).toEqual(people.manager)
+
+    const headers = { cookie: [...visitor.jar].map((pair) => pair.join('=')).join('; ') }
+    const statusWith = async (sessionSecret) => {
+      const replica = createConsole({ gate, url, signIn: { ...signIn, sessionSecret } })
+      return (await replica.fetch(new Request(`${url}/api/session`, { headers }))).status
+    }
+    expect([await statusWith(signIn.sessionSecret), await statusWith('t'.repeat(32))]).toEqual([200, 401])
+  })
+
+  test('turns away an account that maps to nobody, and an answer meant for another browser', async () => {
+    const { url, authorize, errors } = await openTeamDesk()
+    const [stranger, manager, other] = [newVisitor(), newVisitor(), newVisitor()]
+    expect((await stranger.go(await authorize(stranger, 'stranger'))).url).toContain('not_admitted')
+    const answer = await authorize(manager, 'manager')
+    await other.go(`${url}/sign-in`)
+    expect((await other.go(answer)).url).toContain('sign-in=failed')
+    expect([await stranger.whoAt(url), await other.whoAt(url)]).toEqual([undefined, undefined])
+    expect(errors).toHaveLength(1)
+  })
+
+  test('never sends a person on to another site', async () => {
+    const { url, authorize } = await openTeamDesk()
+    const visitor = newVisitor()
+    const landing = await visitor.go(await authorize(visitor, 'manager', '@elsewhere.test'), {}, 'http')
+    expect(landing.url).toBe(`${url}/`)
+  })
+})

@@ -1,0 +1,80 @@
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { text } from 'node:stream/consumers'
+import { sqliteStore } from 'callseal/sqlite'
+import { Webhook } from 'standardwebhooks'
+import { expect, onTestFinished, test } from 'vitest'
+import { listen, openBank, openDesk, people } from './desk.js'
+
+const secret = `whsec_${Buffer.alloc(32, 7).toString('base64')}`
+
+/** Checks each message with the specification's own library. `statuses` are its first answers; 0 is silence. */
+async function openReceiver(statuses = []) {
+  const { server, origin } = await listen()
+  const received = []
+  server.on('request', async (request, response) => {
+    const body = await text(request)
+    received.push({ id: request.headers['webhook-id'], ...new Webhook(secret).verify(body, request.headers) })
+    const status = statuses.shift() ?? 204
+    if (status) response.writeHead(status, { location: `${origin}/moved` }).end()
+  })
+  const arrival = (count) => expect.poll(() => received.length, { timeout: 60_000 }).toBe(count)
+  return { received, arrival, webhook: { url: origin, secret, retryDelaysMs: [5, 5] } }
+}
+
+test('announces each request and unknown outcome once, signed, with a link and no arguments', async () => {
+  const { received, arrival, webhook } = await openReceiver()
+  const { ask, loseReply, url, gate, bank, caller } = await openDesk({}, { webhook })
+  const { operationId, approval } = await ask(2_000, { account: 'globex', note: 'private' })
+  await arrival(1)
+  for (const approver of [people.manager, people.deputy]) {
+    await gate.approve(operationId, { approver, digest: approval.digest })
+  }
+  bank.balance = 1
+  await caller.resume(operationId)
+  await arrival(2)
+  const lost = await loseReply()
+  await arrival(3)
+
+  expect(received.map(({ type, data }) => [type, data.url])).toEqual([
+    ['operation.pending', `${url}/requests/${operationId}`],
+    ['operation.pending', `${url}/requests/${operationId}`],
+    ['operation.unknown', `${url}/unknown/${lost.operationId}`],
+  ])
+  expect(new Set(received.map(({ id }) => id)).size).toBe(3)
+  expect(JSON.stringify(received)).not.toMatch(/globex|acme|private|v1:/)
+})
+
+test('retries under one id, follows no redirect, and reports when it gives up', async () => {
+  const { received, webhook } = await openReceiver([500, 307, 503])
+  const { ask, errors } = await openDesk({}, { webhook })
+  await ask(200)
+  await expect.poll(() => errors.at(-1)?.message, { timeout: 60_000 }).toContain('That was the last attempt.')
+  expect(errors.map(({ message }) => /answered (\d+)/.exec(message)[1])).toEqual(['500', '307', '503'])
+  expect(received.map(({ id }) => id)).toEqual(Array(3).fill(received[0].id))
+})
+
+test('a silent receiver holds up neither calls nor closing', async () => {
+  const { arrival, webhook } = await openReceiver([0])
+  const { ask, reviews, errors } = await openDesk({}, { webhook })
+  expect((await ask(200)).code).toBe('approval_required')
+  await arrival(1)
+  expect((await ask(10)).status).toBe('succeeded')
+  await reviews.close()
+  expect(errors).toEqual([])
+})
+
+test('announces what another gate wrote to the ledger, before and after it started', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'callseal-'))
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  const store = () => sqliteStore(join(folder, 'ledger.db'))
+  const elsewhere = openBank({ store: store() })
+  const before = await elsewhere.ask(200)
+  const { received, arrival, webhook } = await openReceiver()
+  await openDesk({ store: store(), tools: [] }, { webhook })
+  await arrival(1)
+  const after = await elsewhere.ask(300)
+  await arrival(2)
+  expect(received.map(({ data }) => data.operationId)).toEqual([before.operationId, after.operationId])
+})
