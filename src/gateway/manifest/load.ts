@@ -21,6 +21,7 @@ export interface LoadOptions {
 }
 
 const MAX_MIB = 4
+const JSON_SCHEMA = manifestJsonSchema()
 
 /** @throws ManifestError with the file, line and column of each mistake. */
 export function loadManifest(file: string, options?: LoadOptions): Manifest {
@@ -38,7 +39,7 @@ export function parseManifest(text: string, file: string, options: LoadOptions =
   const needsVariables = (section: unknown) => variablesIn?.includes(String(section)) ?? true
 
   const written = collectMistakes(locate, (report) => {
-    const values = readValues(tree, manifestJsonSchema(), { environment, needsVariables, report })
+    const values = readValues(tree, JSON_SCHEMA, { environment, needsVariables, report })
     const result = manifestSchema.safeParse(values)
     if (result.error) explainIssues(result.error.issues, values, report)
     return result.data as NonNullable<typeof result.data>

@@ -40,7 +40,7 @@ function toolLines(tool: UpstreamTool, folders: readonly string[]): string[] {
   if (!effect) lines.push('confirm: true # the server does not say what this tool changes')
   if (effect === 'read' && openWorldHint === true) lines.push('# untrusted: true # if strangers write what it returns')
 
-  const { properties, required } = isJsonObject(tool.inputSchema) ? tool.inputSchema : { properties: {}, required: [] }
+  const { properties, required } = tool.inputSchema ?? {}
   const paths = PATH_ARGUMENTS.filter((name) => isJsonObject(properties) && name in properties).map((name) => {
     return `${Array.isArray(required) && required.includes(name) ? name : `${name}?`}: ${list(folders)}`
   })
