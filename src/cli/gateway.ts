@@ -1,6 +1,9 @@
-import { type Command, InvalidArgumentError } from 'commander'
+import type { Command } from 'commander'
+import type { ReviewConsole } from '../console/index.js'
+import type { Manifest } from '../gateway/manifest/types.js'
 import type { Gateway } from '../gateway/start-gateway.js'
 import { manifestOf } from './config.js'
+import { readPort } from './console.js'
 import { usageError } from './failure.js'
 import { openStore } from './open-store.js'
 import { warn } from './terminal.js'
@@ -10,15 +13,11 @@ interface Flags {
   readonly host?: string
   readonly allowHost?: string[]
   readonly allowOrigin?: string[]
+  readonly console?: boolean
 }
 
 const collect = (value: string, values: string[] = []) => [...values, value]
 const log = (line: string) => warn(`callseal: ${line}`)
-
-function readPort(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text)
-  throw new InvalidArgumentError('Expected a port from 0 to 65535.')
-}
 
 export function addGatewayCommand(program: Command): void {
   program
@@ -28,33 +27,52 @@ export function addGatewayCommand(program: Command): void {
     .option('--host <address>', 'the address to listen on (default: 127.0.0.1; any other needs identity.jwt)')
     .option('--allow-host <name>', 'a further Host header to answer to; repeat it for more', collect)
     .option('--allow-origin <origin>', 'a site whose pages may call the gateway; repeat it for more', collect)
+    .option('--console', "also serve the reviewers' console, at /console")
     .action(run)
 }
 
 async function run(flags: Flags, command: Command): Promise<void> {
-  if (flags.http === undefined && (flags.host || flags.allowHost || flags.allowOrigin)) {
-    throw usageError('--host, --allow-host and --allow-origin go with --http.')
+  if (flags.http === undefined && (flags.host || flags.allowHost || flags.allowOrigin || flags.console)) {
+    throw usageError('--host, --allow-host, --allow-origin and --console go with --http.')
   }
   const [manifest, { startGateway }] = await Promise.all([manifestOf(command), import('../gateway/start-gateway.js')])
   const gateway = await startGateway(manifest, { store: await openStore(manifest.store, { create: true }), log })
+  // The same signal again finds no listener, and ends the process at once.
+  const signalled = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
+  const serving = `Serving ${gateway.toolCount} ${gateway.toolCount === 1 ? 'tool' : 'tools'}`
+  let reviews: ReviewConsole | undefined
   try {
-    // A second signal finds no listener, and ends the process at once.
-    const signalled = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
-    const server = await serve(gateway, flags)
-    await Promise.race([server.closed, signalled])
+    if (flags.http === undefined) {
+      const { closed } = gateway.serveStdio()
+      log(`${serving} on stdio.`)
+      await Promise.race([closed, signalled])
+      return
+    }
+    const { url } = await gateway.serveHttp({
+      ...{ port: flags.http, host: flags.host, allowedHosts: flags.allowHost, allowedOrigins: flags.allowOrigin },
+      fallback: (request) => reviews?.fetch(request),
+    })
+    if (flags.console) reviews = await consoleBeside(url, gateway, manifest)
+    log(`${serving} at ${url}`)
+    await signalled
   } finally {
+    await reviews?.close()
     await gateway.close()
   }
 }
 
-async function serve(gateway: Gateway, { http: port, host, allowHost, allowOrigin }: Flags) {
-  const tools = `${gateway.toolCount} ${gateway.toolCount === 1 ? 'tool' : 'tools'}`
-  if (port === undefined) {
-    const server = gateway.serveStdio()
-    log(`Serving ${tools} on stdio.`)
-    return server
+async function consoleBeside(mcpUrl: string, { gate }: Gateway, manifest: Manifest): Promise<ReviewConsole> {
+  const url = new URL('/console', mcpUrl)
+  const { operator, local } = manifest.identity
+  const people = [operator, local].filter((person) => person !== undefined)
+  if (people.length === 0 && !manifest.console?.oidc) {
+    throw usageError('Nobody could sign in to the console. Set console.oidc or identity.operator in the manifest.')
   }
-  const server = await gateway.serveHttp({ port, host, allowedHosts: allowHost, allowedOrigins: allowOrigin })
-  log(`Serving ${tools} at ${server.url}`)
-  return server
+  if (!['127.0.0.1', 'localhost', '[::1]'].includes(url.hostname) && !manifest.console?.url) {
+    throw usageError(
+      'Beyond loopback the console needs TLS. Put it behind a proxy, and set console.url to its address.',
+    )
+  }
+  const { openConsole } = await import('./console/open-console.js')
+  return openConsole({ gate, manifest, url: url.href, people, say: warn })
 }

@@ -81,12 +81,14 @@ test('G1 over stdio, each faulty line is answered, the next still works, and the
   expect(await exited).toEqual([0, null])
 })
 
-test('on SIGTERM a waiting call is answered, its request is kept, and the servers are ended', async () => {
+test('over HTTP the console is served too, and on SIGTERM a waiting call is answered, its request is kept, and the servers are ended', async () => {
   const { project, ledger, run } = setUp({ waitMs: 20_000 })
-  const { child, exited } = run('--http', '0')
+  const { child, exited } = run('--http', '0', '--console')
   let said = ''
   child.stderr.on('data', (chunk) => (said += chunk))
   const url = await eventually(() => /http:\S+\/mcp/.exec(said)[0])
+  expect(said).toContain(`Sign in as ${manager.id}`)
+  expect((await fetch(new URL('/console/', url))).headers.get('content-type')).toContain('text/html')
   const { call } = await connect(NEW, url)
   await call('send')
   const waiting = call('refund')

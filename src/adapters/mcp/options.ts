@@ -41,8 +41,8 @@ export interface HttpOptions extends HandlerOptions {
   readonly port: number
   /** The address to listen on. Default 127.0.0.1. */
   readonly host?: string
-  /** Answers every path that is not MCP's, such as the console's. It checks Host and Origin for itself. */
-  readonly fallback?: (request: Request) => Awaitable<Response>
+  /** Is offered every path that is not MCP's, such as the console's. It checks Host and Origin for itself. */
+  readonly fallback?: (request: Request) => Awaitable<Response> | undefined
 }
 
 export interface RunningServer {

@@ -1,5 +1,6 @@
 service: conformance
 store: ./callseal.db
+waitMs: 0
 identity:
   local: { id: runner, tenantId: local, roles: [] }
 servers:

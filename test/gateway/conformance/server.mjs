@@ -26,7 +26,8 @@ const tools = {
     return { content: [text('Done.')] }
   },
   test_trigger_tool_change(_, server) {
-    delete tools.test_vanishing
+    if (tools.test_vanishing) delete tools.test_vanishing
+    else tools.test_vanishing = tools.test_simple_text
     return server.sendToolListChanged().then(tools.test_simple_text)
   },
   test_trigger_prompt_change: (_, server) => server.sendPromptListChanged().then(tools.test_simple_text),
