@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises'
 import { type AuditEvent, eventOf } from './audit-event.js'
 import { type Keyring, sameSeal } from './keyring.js'
 import type { Ledger } from './ledger.js'
@@ -27,6 +28,8 @@ export async function* auditRows(store: Store, filter: AuditFilter): AsyncGenera
     yield* rows
     if (rows.length < PAGE_SIZE) return
     after = rows.at(-1)?.seq
+    // SQLite answers without a pause, so a long chain would otherwise hold up every call.
+    await setImmediate()
   }
 }
 

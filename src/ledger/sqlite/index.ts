@@ -1,7 +1,7 @@
 import type { DatabaseSync, SQLInputValue } from 'node:sqlite'
 import { CallsealError } from '../../tool/errors.js'
-import { auditClauses } from '../audit-sql.js'
 import type { OperationRow, Store } from '../store.js'
+import { auditPage } from './audit-page.js'
 import { openDatabase, unavailable, whenUnlocked } from './driver.js'
 import { OPERATION, Rows, TAGGED } from './rows.js'
 import { prepareLedger } from './schema.js'
@@ -33,11 +33,7 @@ export function sqliteStore(path: string): Store {
       ),
     expiredSlots: ({ until, limit }) =>
       select('SELECT tenant_id AS tenantId, name FROM slots WHERE expires_at <= ? LIMIT ?', until, limit),
-    audit(query) {
-      const { sql, values } = auditClauses(query, '?')
-      const columns = 'seq, at, trace_id AS traceId, actor_id AS actorId, tool, status, code, body, hash'
-      return select(`SELECT ${columns} FROM audit ${sql}`, ...values)
-    },
+    audit: (query) => whenUnlocked(path, () => auditPage(rows, query)),
     removeAudit: ({ tenantId, through }) =>
       whenUnlocked(path, () => rows.run('DELETE FROM audit WHERE tenant_id = ? AND seq <= ?', tenantId, through)),
     tally: ({ tenantId, from, to, periodMs }) =>
