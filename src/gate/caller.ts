@@ -13,16 +13,8 @@ import { refuseStrayKeys } from './options.js'
 import { propose } from './pipeline.js'
 import { recordOf } from './records.js'
 import { awaitPeople, cancel, repeat, resume } from './resume.js'
+import { tracing } from './tracing.js'
 import { readTraceId } from './visit.js'
-
-/** What a tracer is told of a call, or of a resume, which has no proposal. */
-export interface Entry extends Pick<CallerOptions, 'conversationId' | 'traceId'> {
-  readonly gate: Context
-  readonly proposal?: Proposal
-}
-
-/** Set by `callseal/otel`, so that the gate itself needs no tracing library. */
-export const tracing: { around?: (entry: Entry, work: (traceId?: string) => Promise<Outcome>) => Promise<Outcome> } = {}
 
 export function createCaller(context: Context, options: CallerOptions): Caller {
   const actor = trustActor(options?.actor)

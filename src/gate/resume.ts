@@ -1,10 +1,13 @@
 import { refuse } from '../ledger/endings.js'
 import type { Operation } from '../ledger/operation.js'
 import { awaitsPeople } from '../ledger/requests.js'
+import type { Actor } from '../tool/actor.js'
+import { MAX_TIMER_MS } from '../tool/check-definition.js'
 import { CallsealError } from '../tool/errors.js'
 import type { Outcome } from '../tool/outcome.js'
 import type { Visit } from './call.js'
 import type { Context } from './context.js'
+import { within } from './deadline.js'
 import { findOperation } from './operations.js'
 import { propose } from './pipeline.js'
 import { currentActor } from './recheck.js'
@@ -12,6 +15,7 @@ import { recordOf } from './records.js'
 import { refuseProposal } from './refusals.js'
 import { reportAgain } from './repeat.js'
 import { outcomeOf } from './report.js'
+import { type Traceable, tracing } from './tracing.js'
 import { unattendedVisit } from './visit.js'
 
 /** How soon an answer given on another machine is noticed. */
@@ -70,9 +74,19 @@ export async function resumeUnattended(context: Context, operationId: string): P
   const operation = await findOperation(context, operationId)
   if (operation?.service !== context.options.service)
     throw new CallsealError('not_found', 'There is no such operation.')
-  // If the requester is gone or cannot be looked up, the recheck finds that too, and refuses on the record.
-  const actor = await currentActor(context, operation.actor).catch(() => undefined)
-  return proposeAgain({ ...unattendedVisit(context, operation, actor), resumes: operation }, operation)
+
+  const work: Traceable = async (traceId = operation.traceId) => {
+    const visit = unattendedVisit(context, operation, await requesterOf(context, operation))
+    return proposeAgain({ ...visit, traceId, resumes: operation }, operation)
+  }
+  return tracing.around ? tracing.around({ gate: context, conversationId: operation.conversationId }, work) : work()
+}
+
+/** If the requester is gone or cannot be looked up, the recheck finds that too, and refuses on the record. */
+async function requesterOf(context: Context, { actor }: Operation): Promise<Actor | undefined> {
+  const ms = Math.min(context.limits.hookTimeoutMs, MAX_TIMER_MS)
+  const raced = await within(ms, undefined, () => currentActor(context, actor).catch(() => undefined))
+  return raced.stopped ? undefined : raced.value
 }
 
 /** Waits up to `waitMs` for the people that a pending outcome needs, and then goes on with it. */

@@ -2,7 +2,7 @@ import type { PlainDefinition } from './definition.js'
 
 type Expectation = readonly [wanted: string, holds: (value: unknown) => boolean]
 
-const MAX_TIMER_MS = 2 ** 31 - 1
+export const MAX_TIMER_MS = 2 ** 31 - 1
 const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null
 const isNames = (value: unknown) => Array.isArray(value) && value.every((item) => typeof item === 'string' && item)
 const isBetween = (value: unknown, low: number, high: number) =>

@@ -7,6 +7,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
 import { startTracing } from '../../examples/frameworks/otel.js'
 import { openBank, teller } from '../adapters/bank.js'
+import { agent, large, manager, setUp } from '../gate/fixture.js'
 
 const pay = (amount, to = 'acct_private') => ({ id: 'call_1', name: 'pay', arguments: { to, amount } })
 const inSpan = (name, work) => trace.getTracer('app').startActiveSpan(name, (span) => work().finally(() => span.end()))
@@ -78,6 +79,21 @@ test('a resume has its own span, and it and the audit each name the trace of the
   expect(resumed.attributes).toMatchObject({ 'callseal.status': 'succeeded', 'callseal.trace.id': traceId })
   const dispatched = (await bank.audit()).find(({ type }) => type === 'dispatched')
   expect(dispatched).toMatchObject({ traceId, callTraceId: resumed.spanContext().traceId })
+})
+
+test('gate.resume has a span too', async () => {
+  const { spans } = traced()
+  const { gate, refund, approve, events } = setUp({ resolveActor: ({ id }) => (id === agent.id ? agent : manager) })
+  const asked = await refund(large)
+  await approve(asked)
+  await gate.resume(asked.operationId)
+  const [, resumed] = spans()
+  expect(resumed).toMatchObject({
+    name: 'execute_tool refund_order',
+    attributes: { 'callseal.status': 'succeeded', 'gen_ai.conversation.id': 'c_1' },
+  })
+  const dispatched = (await events()).find(({ type }) => type === 'dispatched')
+  expect(dispatched).toMatchObject({ traceId: asked.traceId, callTraceId: resumed.spanContext().traceId })
 })
 
 test('a trace id or traceparent that the application gives is shared by the span and the audit', async () => {

@@ -9,8 +9,8 @@ import {
   trace,
 } from '@opentelemetry/api'
 import { shorten } from '../../envelope/json.js'
-import { type Entry, tracing } from '../../gate/caller.js'
 import { findOperation } from '../../gate/operations.js'
+import { type Entry, type Traceable, tracing } from '../../gate/tracing.js'
 import { readTraceId } from '../../gate/visit.js'
 import { CallsealError } from '../../tool/errors.js'
 import type { Outcome } from '../../tool/outcome.js'
@@ -18,7 +18,7 @@ import type { Outcome } from '../../tool/outcome.js'
 const OPERATION = 'execute_tool'
 
 /**
- * From now on, each call and resume of every caller in this process makes an `execute_tool` span, and its audit
+ * From now on, each call and resume in this process, `gate.resume` too, makes an `execute_tool` span, and its audit
  * records take that span's trace id. No span holds arguments, results or messages. Returns the way to stop.
  */
 export function traceToolCalls(): () => void {
@@ -28,7 +28,7 @@ export function traceToolCalls(): () => void {
   }
 }
 
-async function inSpan(entry: Entry, work: (traceId?: string) => Promise<Outcome>): Promise<Outcome> {
+async function inSpan(entry: Entry, work: Traceable): Promise<Outcome> {
   const { gate, proposal, conversationId } = entry
   // The name of an unknown tool is a model's free text.
   const name = proposal && gate.registry.byName.has(proposal.name) ? proposal.name : undefined
