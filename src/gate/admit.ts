@@ -69,7 +69,7 @@ function place(
     refuseCall(workspace, call, refusal, earlier?.state === 'pending' ? earlier : undefined)
   if (visit.signal?.aborted) return refuse(ABORTED)
   if (earlier?.state === 'pending')
-    return awaitTurn(workspace, call, progress, refuse) ?? claim(workspace, call, earlier, progress)
+    return awaitTurn(workspace, call, progress, refuse, earlier) ?? claim(workspace, call, earlier, progress)
 
   const untrusted = sourcesIn(workspace, markSlot(visit))
   if (untrusted.length > 0 && permit.standing.untrusted.length === 0)
@@ -109,8 +109,10 @@ function awaitTurn(
   call: Call,
   progress: Progress,
   refuse: (refusal: Refusal) => Next,
+  asked?: Operation,
 ): Next | undefined {
-  const holder = holderOf(workspace, heldBy(call))
+  // A request claims the resources that were shown, which a schema's default may since have moved the call away from.
+  const holder = holderOf(workspace, asked && asked.effect !== 'read' ? asked.resources : heldBy(call))
   if (holder?.state === 'unknown') {
     const message = `An earlier write on this resource (${holder.id}) has an unknown outcome. Nothing can change the resource until that is settled, so this call did not run.`
     return refuse({ code: 'resource_busy', message })
@@ -120,7 +122,9 @@ function awaitTurn(
 }
 
 function wait(workspace: Workspace, call: Call, progress: Progress, behind: string): Next {
-  return { next: 'wait', behind, since: waitInLine(workspace, heldBy(call), progress) }
+  // Behind this process's other calls it could not use a turn, and they would all give way to it.
+  const turns = progress.isQueuedFor(call.resources) ? heldBy(call) : []
+  return { next: 'wait', behind, since: waitInLine(workspace, turns, progress) }
 }
 
 function claim(workspace: Workspace, call: Call, claimed: Operation, { token }: Progress): Next {

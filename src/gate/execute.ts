@@ -39,7 +39,8 @@ export async function execute(dispatched: Dispatched): Promise<Attempted & { rea
       hasStarted = true
       run = openRun(dispatched.call, scope)
       return run
-    }),
+      // Even looking at what a handler threw can throw.
+    }).catch((error) => thrown(dispatched.call, run, describeError(error))),
   )
   if (!raced.stopped) return raced.value
 
@@ -91,7 +92,7 @@ function thrown(call: Call, run: ConfinedRun | undefined, error: unknown): Attem
   const detail = { error: scrubberOf(call)(describeError(error)), confined: confinedOf(call, run, refusal) }
   const told = (message: string) => failed(shorten(forModel(call, message), MAX_FAILURE_LENGTH), detail)
   if (!run) return failed(NOT_STARTED, detail)
-  if (error instanceof ToolFailure) return told(error.message || 'The tool failed. Nothing was changed.')
+  if (error instanceof ToolFailure) return told(describeError(error) || 'The tool failed. Nothing was changed.')
   const isRead = call.tool.definition.effect === 'read'
   if (refusal && (isRead || !run.mayHaveChanged)) return told(refusal.message)
   return isRead

@@ -32,7 +32,7 @@ export async function propose(visit: Visit, { name, arguments: raw, fault }: Pro
 
   // 4 to 10
   const progress = new Progress(call)
-  const decided = await decide(call, progress).finally(() => progress.leaveLines())
+  const decided = await decide(call, progress).finally(() => progress.leaveQueue())
 
   // 11 and 12. Execute, and record the result
   const answer = decided.next === 'execute' ? await runAndRecord(decided) : decided
@@ -81,7 +81,7 @@ async function admitOperation(call: Call, permit: Permit, progress: Progress): P
         if (!(await progress.queueFor(call.resources))) await progress.pause(step.behind)
         break
       case 'join':
-        progress.leaveLines()
+        progress.leaveQueue()
         progress.follows = step.operation.id
         await progress.pause(step.operation.id)
         break

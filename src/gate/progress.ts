@@ -39,7 +39,7 @@ export class Progress {
   mustReadStanding = false
 
   readonly #giveUpAt: number
-  readonly #lines = new Map<string, () => void>()
+  #line: { readonly name: string; readonly leave: () => void } | undefined
   #pollMs = 2
 
   constructor(private readonly call: Call) {
@@ -65,17 +65,25 @@ export class Progress {
 
   /** Waits behind this process's other calls on the same things. False if it is at the head already. */
   async queueFor(names: readonly string[]): Promise<boolean> {
-    const { context, actor, signal } = this.call.visit
-    const name = JSON.stringify([actor.tenantId, names])
-    if (this.#lines.has(name)) return false
+    if (this.isQueuedFor(names)) return false
+    const { context, signal } = this.call.visit
+    const name = this.#lineName(names)
     // Holding one line while waiting in another could deadlock.
-    this.leaveLines()
-    this.#lines.set(name, await context.lines.enter(name, this.#giveUpAt - performance.now(), signal))
+    this.leaveQueue()
+    this.#line = { name, leave: await context.lines.enter(name, this.#giveUpAt - performance.now(), signal) }
     return true
   }
 
-  leaveLines(): void {
-    for (const leave of this.#lines.values()) leave()
-    this.#lines.clear()
+  isQueuedFor(names: readonly string[]): boolean {
+    return this.#line?.name === this.#lineName(names)
+  }
+
+  leaveQueue(): void {
+    this.#line?.leave()
+    this.#line = undefined
+  }
+
+  #lineName(names: readonly string[]): string {
+    return JSON.stringify([this.call.visit.actor.tenantId, names])
   }
 }

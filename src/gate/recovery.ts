@@ -109,7 +109,7 @@ export async function recover(context: Context): Promise<{ reconciled: number; u
     for (const { id } of rows) {
       const found = await findOperation(context, id)
       if (found?.state !== 'unknown' || found.service !== context.options.service) continue
-      const { state } = await reconcile(context, found)
+      const { state } = context.isClosing ? found : await reconcile(context, found)
       counts[state === 'unknown' ? 'unknown' : 'reconciled']++
     }
   }

@@ -1,6 +1,6 @@
 import { canonicalJson } from '../envelope/canonical.js'
 import { isJsonArray, isJsonObject, type Json, type JsonObject, shorten } from '../envelope/json.js'
-import { withholdText } from '../envelope/withhold.js'
+import { withholderOf, withholdText } from '../envelope/withhold.js'
 import type { Keyring } from '../ledger/keyring.js'
 import { fieldPath } from '../tool/define-tool.js'
 import type { Visit } from './call.js'
@@ -24,16 +24,15 @@ export function redacted({ keyId, seal }: Keyring, value: Json): JsonObject {
 export function redactArguments(keyring: Keyring, tool: Registered, args: JsonObject): Json {
   const { declaredPaths, privatePaths } = tool
   let room = MAX_SHOWN
-  const leadsToPrivate = (path: string) => [...privatePaths].some((each) => `${each}/`.startsWith(`${path}/`))
 
   function show(value: Json, path: string): Json {
     room -= typeof value === 'string' ? Math.min(value.length, MAX_TEXT) + 8 : 8
     if (room < 0 || privatePaths.has(path)) return redacted(keyring, value)
     if (isJsonObject(value)) return showFields(value, path)
     // A private value may have been sent in the wrong shape, one level above its place.
-    const isMisplaced = privatePaths.size > 0 && leadsToPrivate(path)
+    const isMisplaced = privatePaths.size > 0 && leadsToPrivate(tool, path)
     if (isJsonArray(value)) {
-      const isHidden = value.length * 8 > room || (isMisplaced && !leadsToPrivate(`${path}/*`))
+      const isHidden = value.length * 8 > room || (isMisplaced && !leadsToPrivate(tool, `${path}/*`))
       return isHidden ? redacted(keyring, value) : value.map((item) => show(item, `${path}/*`))
     }
     const isLong = typeof value === 'string' && value.length > MAX_TEXT
@@ -61,18 +60,38 @@ export function scrubberFor(
   tool: Registered | undefined,
   ...readings: (JsonObject | undefined)[]
 ): (text: string) => string {
-  const paths = tool?.privatePaths
-  const values = paths?.size ? readings.flatMap((args) => (args ? privateValues(args, '', paths, false) : [])) : []
-  return (text) => shorten(withholdText(withoutSecrets(visit, text), values, '[redacted]', MIN_SECRET_LENGTH), MAX_TEXT)
+  let withhold: ((text: string) => string) | undefined
+  return (text) => {
+    withhold ??= withholderOf(privateValues(tool, readings), '[redacted]', MIN_SECRET_LENGTH)
+    return shorten(withhold(withoutSecrets(visit, text)), MAX_TEXT)
+  }
 }
 
-function privateValues(value: Json, path: string, paths: ReadonlySet<string>, isInside: boolean): string[] {
-  const isPrivate = isInside || paths.has(path)
-  if (isJsonArray(value)) return value.flatMap((item) => privateValues(item, `${path}/*`, paths, isPrivate))
-  if (isJsonObject(value)) {
-    return Object.entries(value).flatMap(([name, field]) =>
-      privateValues(field, path + fieldPath(name), paths, isPrivate),
-    )
+/** The path as far as a private field, since the keys below one are part of its value. */
+export function publicPart({ privatePaths }: Registered, path: string): string {
+  const steps = path.split('/')
+  const depths = [...privatePaths]
+    .map((each) => each.split('/'))
+    .filter((each) => each.every((step, index) => step === '*' || step === steps[index]))
+    .map((each) => each.length)
+  return steps.slice(0, Math.min(steps.length, ...depths)).join('/')
+}
+
+const leadsToPrivate = ({ privatePaths }: Registered, path: string) =>
+  [...privatePaths].some((each) => `${each}/`.startsWith(`${path}/`))
+
+function privateValues(tool: Registered | undefined, readings: (JsonObject | undefined)[]): string[] {
+  if (!tool?.privatePaths.size) return []
+  const below = (value: Json, path: string): string[] => {
+    if (tool.privatePaths.has(path)) return textsIn(value)
+    if (typeof value !== 'object' || value === null || !leadsToPrivate(tool, path)) return []
+    if (isJsonArray(value)) return value.flatMap((item) => below(item, `${path}/*`))
+    return Object.entries(value).flatMap(([name, field]) => below(field, path + fieldPath(name)))
   }
-  return isPrivate && (typeof value === 'string' || typeof value === 'number') ? [String(value)] : []
+  return readings.flatMap((args) => below(args ?? null, ''))
+}
+
+function textsIn(value: Json): string[] {
+  if (typeof value === 'string' || typeof value === 'number') return [String(value)]
+  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(textsIn) : []
 }

@@ -9,7 +9,7 @@ import type { Workspace } from '../ledger/workspace.js'
 import type { Outcome, Refusal } from '../tool/outcome.js'
 import type { Answer, Call, Visit } from './call.js'
 import { proposalRecord, recordOf, scrubberOf } from './records.js'
-import { redactArguments, redacted, scrubberFor, withoutSecrets } from './redact.js'
+import { publicPart, redactArguments, redacted, scrubberFor, withoutSecrets } from './redact.js'
 import type { Registered } from './registry.js'
 import { describeEarlier } from './report.js'
 
@@ -58,11 +58,10 @@ function recordRefusal(
   return { next: 'answer', outcome: { status: 'refused', code, message, traceId, ...extras } }
 }
 
-const reasonsOf = ({ code, message, error, issues }: Refusal, scrub: (text: string) => string) => ({
+const reasonsOf = ({ code, message, error }: Refusal, scrub: (text: string) => string) => ({
   decision: code === 'denied' ? ('deny' as const) : undefined,
   reason: scrub(message),
   error: error && scrub(error),
-  issues: issues?.map((issue) => ({ path: issue.path, message: scrub(issue.message) })),
 })
 
 /** Refuses a proposal that did not get past the schema. */
@@ -79,6 +78,11 @@ export async function refuseProposal(visit: Visit, refusal: Refusal, fragment: F
       refusal.code === 'too_large' ? { $redacted: { length: raw.length } } : redacted(ledger.keyring, raw)
   }
   const scrub = scrubberFor(visit, tool, sent)
+  if (tool)
+    entry.issues = refusal.issues?.map(({ path, message }) => ({
+      path: publicPart(tool, path),
+      message: scrub(message),
+    }))
   const answer = await ledger.run(visit.actor.tenantId, { slots: [floodSlot(visit.actor.id)] }, (workspace) =>
     recordRefusal(workspace, visit, refusal, entry, scrub, earlier),
   )

@@ -59,10 +59,11 @@ function commit(dispatched: Dispatched, attempted: Attempted, isHanding: boolean
     ],
   }
   return visit.context.ledger.run(visit.actor.tenantId, wanted, (workspace) => {
-    if (attempted.result.state !== 'unknown') noteUntrusted(workspace, call)
-    return operation
+    const answer = operation
       ? recordAttempt(workspace, operation, attempted, isHanding)
       : recordRead(workspace, dispatched, attempted)
+    if (answer.outcome.status !== 'unknown') noteUntrusted(workspace, call)
+    return answer
   })
 }
 

@@ -3,6 +3,7 @@ import { DEFAULT_EXPIRY_MS } from '../tool/decision.js'
 import type { UntrustedSource } from '../tool/definition.js'
 import type { Call } from './call.js'
 import type { Permit } from './decide.js'
+import { withoutSecrets } from './redact.js'
 
 const DUPLICATE_REASONS: Record<Duplicate['why'], string> = {
   repeats_after_write: 'The same call already succeeded, and something else was changed since.',
@@ -20,10 +21,14 @@ export const confirmation = (reason: string): Rule => ({
 })
 
 /** Who must agree by the tool's own policy, and by the floors under it. */
-export function policyRule({ tool }: Call, { ask }: Permit, untrusted: readonly UntrustedSource[]): Rule | undefined {
+export function policyRule(
+  { tool, visit }: Call,
+  { ask }: Permit,
+  untrusted: readonly UntrustedSource[],
+): Rule | undefined {
   if (ask) {
     const { roles, count, confirm, expiresInMs, reason } = ask
-    return { roles, count, confirm, expiresInMs, reasons: reason ? [reason] : [] }
+    return { roles, count, confirm, expiresInMs, reasons: reason ? [withoutSecrets(visit, reason)] : [] }
   }
   const { effect, unsafeAfterUntrusted } = tool.definition
   if (effect === 'destructive') return confirmation('This cannot be undone.')

@@ -24,11 +24,19 @@ const kinOf = (workspace: Workspace, key: Key, conversation: string): Operation[
   )
 
 export const findSame = (workspace: Workspace, key: Key, conversation: string): Operation | undefined =>
-  kinOf(workspace, key, conversation).find((operation) => isSameCall(operation.key, key))
+  sameAmong(kinOf(workspace, key, conversation), key)
+
+function sameAmong(kin: readonly Operation[], key: Key): Operation | undefined {
+  const twins = kin.filter((operation) => isSameCall(operation.key, key))
+  const [newest] = twins
+  // An older twin, from another conversation, may have gone ahead since the newest one failed.
+  const wouldRunUnasked = newest && canBeRetried(newest) && !newest.duplicate
+  return (wouldRunUnasked && twins.find((twin) => !changedNothing(twin))) || newest
+}
 
 export function relate(workspace: Workspace, key: Key, conversation: string, onRepeat: 'replay' | 'run'): Relation {
   const kin = kinOf(workspace, key, conversation)
-  const same = kin.find((operation) => isSameCall(operation.key, key))
+  const same = sameAmong(kin, key)
   const others = kin.filter((operation) => !isSameCall(operation.key, key))
 
   if (key.explicit) {

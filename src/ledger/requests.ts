@@ -6,6 +6,9 @@ import { type Keyring, sameSeal } from './keyring.js'
 import type { ApprovalRequest, Consent, Operation } from './operation.js'
 import type { Workspace } from './workspace.js'
 
+/** The latest time that a `Date` can hold. */
+const LAST_TIME = 8.64e15
+
 /** What a person is asked to agree to, beside the operation's own arguments. */
 export type Question = Pick<ApprovalRequest, 'toolPrint' | 'rule' | 'review'>
 
@@ -36,7 +39,8 @@ export const isIntact = (keyring: Keyring, operation: Operation): boolean =>
 
 /** The operation, waiting under a new digest. Any earlier approvals are void. */
 export function withRequest(workspace: Workspace, operation: Operation, question: Question): Operation {
-  const bound = { ...question, nonce: newId(), expiresAt: workspace.now + question.rule.expiresInMs }
+  const expiresAt = Math.min(workspace.now + question.rule.expiresInMs, LAST_TIME)
+  const bound = { ...question, nonce: newId(), expiresAt }
   const request: ApprovalRequest = {
     ...bound,
     digest: digestOf(workspace.keyring, operation, bound),

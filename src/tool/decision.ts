@@ -64,7 +64,10 @@ export const requireConfirmation = (options: AskOptions = {}): Ask =>
   ask({ roles: [], count: 0, confirm: true }, options)
 
 function ask(who: Pick<Ask, 'roles' | 'count' | 'confirm'>, options: AskOptions): Ask {
-  const { reason = '', expiresInMs = DEFAULT_EXPIRY_MS } = options
+  const { reason = '', expiresInMs = DEFAULT_EXPIRY_MS, ...rest } = options
+  // It could be a `count` or `roles` that its author relies on.
+  const [stray] = Object.keys(rest)
+  if (stray) throw new CallsealError('invalid_option', `\`${stray}\` is not an option of this decision.`)
   checkPositive(expiresInMs, 'expiresInMs')
   return mark({ kind: 'ask', ...who, expiresInMs, reason: String(reason) })
 }

@@ -34,5 +34,11 @@ export class ToolFailure extends Error {
 }
 
 /** A handler may throw anything, even a value that cannot be made into text. */
-export const describeError = (error: unknown): string =>
-  error instanceof Error ? String(error.message) : typeof error === 'string' ? error : inspect(error, { depth: 0 })
+export function describeError(error: unknown): string {
+  try {
+    if (error instanceof Error) return String(error.message)
+    return typeof error === 'string' ? error : inspect(error, { depth: 0 })
+  } catch {
+    return 'A value that cannot be read was thrown.'
+  }
+}

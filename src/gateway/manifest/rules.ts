@@ -77,12 +77,13 @@ function askOf({ written: { approval = [], confirm }, expressions }: Entry, scop
     applies: expressions.condition(when, ['approval', index, 'when'], scope),
     rule,
   }))
+  const { when: _, ...confirmation } = confirm || {}
   const needsConfirming = confirm && expressions.condition(confirm.when, ['confirm', 'when'], scope)
   return (context: object) => {
     const confirms = needsConfirming?.(context) ?? false
     const rule = approvals.find(({ applies }) => applies(context))?.rule
     if (rule) return requireApproval({ ...rule, confirm: confirms })
-    return confirms ? requireConfirmation(confirm) : undefined
+    return confirms ? requireConfirmation(confirmation) : undefined
   }
 }
 
