@@ -1,4 +1,5 @@
 import { ReadableStream } from 'node:stream/web'
+import { setImmediate } from 'node:timers/promises'
 import { Hono } from 'hono'
 import { z } from 'zod'
 import { contextOf } from '../../gate/create-gate.js'
@@ -8,7 +9,7 @@ import { queryOf } from './input.js'
 import type { AuditPage, ChainStatus, Tally } from './shapes.js'
 import { demand, type SignedIn } from './viewer.js'
 
-const MAX_PERIODS = 1_000
+const MAX_PERIODS = 400
 
 const whole = z.coerce.number().int().min(0)
 const name = z
@@ -25,7 +26,17 @@ const listing = filter.extend({ before: whole.optional(), limit: whole.min(1).ma
 const exporting = filter.extend({ format: z.enum(['jsonl', 'csv']).default('jsonl') })
 const tallying = z
   .strictObject({ from: whole, to: whole, periodMs: whole.min(1) })
-  .refine(({ from, to, periodMs }) => (to - from) / periodMs <= MAX_PERIODS, 'Ask for at most 1,000 periods.')
+  .refine(({ from, to, periodMs }) => (to - from) / periodMs <= MAX_PERIODS, 'Ask for at most 400 periods.')
+
+/** A period at a time, so that counting a busy month does not hold up the calls of a gate in this process. */
+async function tally(gate: Gate, tenantId: string, { from, to, periodMs }: Omit<Tally, 'rows'>) {
+  const rows: Tally['rows'][number][] = []
+  for (let at = from; at < to; at += periodMs) {
+    rows.push(...(await gate.audit.tally({ tenantId, from: at, to: Math.min(at + periodMs, to), periodMs })))
+    await setImmediate()
+  }
+  return rows
+}
 
 export function auditRoutes(gate: Gate): Hono<SignedIn> {
   // A long chain takes a while to verify, so each tenant has one run at a time, and its result is kept.
@@ -58,7 +69,7 @@ export function auditRoutes(gate: Gate): Hono<SignedIn> {
     })
     .get('/tally', async (c) => {
       const query = queryOf(c, tallying)
-      const rows = await gate.audit.tally({ ...query, tenantId: c.var.viewer.person.tenantId })
+      const rows = await tally(gate, c.var.viewer.person.tenantId, query)
       return c.json({ ...query, rows } satisfies Tally)
     })
     .get('/export', (c) => {

@@ -44,7 +44,7 @@ export function announce(gate: Gate, site: Site, options: WebhookOptions, report
       } catch (cause) {
         if (signal.aborted) return
         const next = delay === undefined ? 'That was the last attempt.' : 'It will be tried again.'
-        report(new Error(`The webhook for ${operationId} failed: ${describeError(cause)} ${next}`, { cause }))
+        report(new Error(`The webhook for ${operationId} failed (${describeError(cause)}). ${next}`, { cause }))
         await pause(delay ?? 0)
       }
     }
@@ -63,7 +63,7 @@ export function announce(gate: Gate, site: Site, options: WebhookOptions, report
   }
 
   async function watch(): Promise<void> {
-    while (!signal.aborted) {
+    while (!signal.aborted && !contextOf(gate).isClosing) {
       await poll().catch(report)
       await sleep(POLL_MS, undefined, { signal, ref: false }).catch(() => {})
     }

@@ -22,7 +22,7 @@ export function senderTo(options: WebhookOptions): (message: Message, signal: Ab
     const timestamp = String(Math.floor(Date.now() / 1000))
     const signature = createHmac('sha256', key).update(`${id}.${timestamp}.${body}`).digest('base64')
     const attempt = new AbortController()
-    const stop = () => attempt.abort(new Error('The receiver did not answer in time.'))
+    const stop = () => attempt.abort(new Error('the receiver did not answer in time'))
     const timer = setTimeout(stop, TIMEOUT_MS)
     signal.addEventListener('abort', stop)
     try {
@@ -39,7 +39,7 @@ export function senderTo(options: WebhookOptions): (message: Message, signal: Ab
         signal: attempt.signal,
       })
       await response.body?.cancel()
-      if (!response.ok) throw new Error(`The receiver answered ${response.status}.`)
+      if (!response.ok) throw new Error(`the receiver answered ${response.status}`)
     } finally {
       clearTimeout(timer)
       signal.removeEventListener('abort', stop)

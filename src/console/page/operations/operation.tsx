@@ -1,4 +1,4 @@
-import { useState } from 'preact/hooks'
+import { useMemo, useState } from 'preact/hooks'
 import type { OperationDetail, Session } from '../../api/shapes.js'
 import { LIVE_MS, useApi } from '../api.js'
 import { ago, moment, timeLeft } from '../format.js'
@@ -37,6 +37,11 @@ function Sheet({ operation, session, onAnswer }: SheetProps) {
   const [effect, tone] = EFFECTS[operation.effect]
   const isOpen = stage === 'waiting' || stage === 'approved'
   const heading = useFocus<HTMLHeadingElement>()
+  // Arguments can run to a megabyte, and change only with the digest, so a new reading need not draw them again.
+  const [cautions, content] = useMemo(
+    () => [<Cautions key="cautions" operation={operation} />, <Content key="content" operation={operation} />],
+    [approval?.digest, stage, operation.attempt],
+  )
   return (
     <article class="card sheet">
       <header>
@@ -67,9 +72,9 @@ function Sheet({ operation, session, onAnswer }: SheetProps) {
         <Standing operation={operation} personId={session.person.id} />
       </div>
       {approval?.previous && isOpen && <Changes before={approval.previous} after={approval} />}
-      <Cautions operation={operation} />
+      {cautions}
       {approval && stage !== 'unknown' && <Why approval={approval} isWaiting={stage === 'waiting'} />}
-      <Content operation={operation} />
+      {content}
       {operation.holding && <Holding operationId={operationId} holding={operation.holding} />}
       <Folded title="Technical details">
         <dl class="fields">

@@ -1,0 +1,80 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join, resolve } from 'node:path'
+import { sqliteStore } from 'callseal/sqlite'
+import { expect, onTestFinished, test } from 'vitest'
+import { loadManifest } from '../../src/gateway/manifest/load.js'
+import { startGateway } from '../../src/gateway/start-gateway.js'
+import { NODE_ARGS } from '../cli/run.js'
+
+/** Runs the real program, and signs in with each link that it prints. */
+async function start(...args) {
+  const child = spawn(process.execPath, [...NODE_ARGS, ...args, '--port', '0'], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+  })
+  const exited = once(child, 'exit')
+  onTestFinished(() => void child.kill())
+  let printed = ''
+  for await (const chunk of child.stdout.iterator({ destroyOnReturn: false })) {
+    printed += chunk
+    if (printed.includes('Each link works once')) break
+  }
+  async function signIn(link) {
+    const [cookie] = (await fetch(link, { redirect: 'manual' })).headers.get('set-cookie').split(';')
+    const headers = { cookie, 'content-type': 'application/json' }
+    return async (path, body = undefined) => {
+      const init = body ? { method: 'POST', body: JSON.stringify(body) } : {}
+      return (await fetch(new URL(`/api${path}`, link), { headers, ...init })).json()
+    }
+  }
+  const stop = () => child.kill('SIGINT') && exited
+  return { people: await Promise.all(printed.match(/http:\S+/g).map(signIn)), stop }
+}
+
+test('`callseal demo --console` has requests waiting, and runs one on approval', async () => {
+  const { people, stop } = await start('demo', '--console')
+  const [manager] = people
+  const { operations } = await manager('/operations')
+  expect(operations.map(({ changed }) => changed)).toEqual([false, true, false])
+  const path = `/operations/${operations[0].operationId}`
+  expect((await manager(`${path}/approve`, { digest: (await manager(path)).approval.digest })).stage).toBe('succeeded')
+  const [lost] = (await manager('/operations?status=unknown')).operations
+  expect((await manager(`/operations/${lost.operationId}/reconcile`, {})).stage).toBe('succeeded')
+  expect(await stop()).toEqual([0, null])
+})
+
+test("`callseal console` shows a manifest's tools, answers its gateway's requests, and reconciles", async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'callseal-'))
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
+  const file = join(folder, 'callseal.yaml')
+  cpSync('examples/gateway/callseal.lock.json', join(folder, 'callseal.lock.json'))
+  const example = readFileSync('examples/gateway/callseal.yaml', 'utf8')
+    .replace('[shop-server.js]', JSON.stringify([resolve('examples/gateway/shop-server.js')]))
+    .replace('shop-data.json', 'books/data.json')
+    .replace('idempotencyField:', 'onError: unknown\n        idempotencyField:')
+  writeFileSync(file, `${example}\nconsole:\n  roles: { audit: [manager], settle: [manager] }\n`)
+  const manifest = loadManifest(file)
+  const gateway = await startGateway(manifest, { store: sqliteStore(manifest.store), log() {} })
+  onTestFinished(() => gateway.close())
+  const caller = gateway.gate.caller({ actor: manifest.identity.local })
+  const { people, stop } = await start('console', '--config', file)
+  const [operator, local] = people
+
+  const { tools } = await operator('/tools')
+  expect(tools.find(({ name }) => name === 'refund_order').rules.Approval).toContain('args.amount_minor > 5000')
+  expect((await local('/tools')).error.code).toBe('forbidden')
+
+  const refund = (amount_minor) =>
+    caller.call({ name: 'refund_order', arguments: { order_id: 'ord_1002', amount_minor } })
+  const { operationId, approval } = await refund(9_000)
+  expect((await operator(`/operations/${operationId}/approve`, { digest: approval.digest })).stage).toBe('approved')
+  // The shop cannot write its books, since their folder is missing.
+  expect((await refund(9_000)).status).toBe('unknown')
+  expect((await operator(`/operations/${operationId}/reconcile`, {})).note).toContain('may still be on its way')
+  mkdirSync(join(folder, 'books'))
+  writeFileSync(join(folder, 'books/data.json'), JSON.stringify([{ request_id: operationId }]))
+  expect((await operator(`/operations/${operationId}/reconcile`, {})).stage).toBe('succeeded')
+  expect(await stop()).toEqual([0, null])
+})
