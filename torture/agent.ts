@@ -3,6 +3,8 @@ import type { Fleet } from './fleet.js'
 import type { Random, Reply, Ticket } from './world.js'
 
 const MAX_ROUNDS = 8
+/** After this the agent tries again, while its earlier call may still be under way in a paused worker. */
+const PATIENCE_MS = 1_500
 const FINAL = ['rule_failed', 'limit_exceeded', 'approval_rejected']
 
 /**
@@ -13,6 +15,7 @@ export async function workOn(ticket: Ticket, { send }: Fleet, random: Random, is
   let conversationId = ticket.id
   let hasSucceeded = false
   let waitingId: string | undefined
+  const unanswered = new Set<Promise<Reply>>()
 
   function attempt(): Promise<Reply> {
     if (waitingId && random.chance(0.5)) {
@@ -20,6 +23,16 @@ export async function workOn(ticket: Ticket, { send }: Fleet, random: Random, is
     }
     const note = random.chance(0.12) ? `Sorry, take ${random.between(1, 2)}.` : 'Sorry.'
     return send({ do: 'call', ticket, conversationId, note }, random)
+  }
+
+  function attemptImpatiently(): Promise<Reply> {
+    const replied = attempt().then((reply) => {
+      hasSucceeded ||= reply.status === 'succeeded'
+      unanswered.delete(replied)
+      return reply
+    })
+    unanswered.add(replied)
+    return Promise.race([replied, sleep(PATIENCE_MS, { status: 'silence' }, { ref: false })])
   }
 
   async function askPeople({ operationId, approval, why }: Reply): Promise<void> {
@@ -39,15 +52,15 @@ export async function workOn(ticket: Ticket, { send }: Fleet, random: Random, is
   }
 
   for (let round = 1; round <= MAX_ROUNDS && !isOver(); round++) {
-    const replies = await Promise.all(Array.from({ length: random.pick([1, 1, 1, 2, 3]) }, attempt))
-    hasSucceeded ||= replies.some(({ status }) => status === 'succeeded')
+    const replies = await Promise.all(Array.from({ length: random.pick([1, 1, 1, 2, 3]) }, attemptImpatiently))
     await Promise.all(replies.map(askPeople))
 
     const isAnswered = hasSucceeded || replies.some(({ code = '' }) => FINAL.includes(code))
-    if (isAnswered && random.chance(0.7)) return
+    if (isAnswered && random.chance(0.7)) break
     // Once it has been told of a success, the same call in a new conversation would rightly be a new refund.
     const wasCutOff = replies.some(({ status }) => ['silence', 'threw', 'unknown'].includes(status))
-    if (wasCutOff && !hasSucceeded && random.chance(0.5)) conversationId = `${ticket.id}_${round}`
+    if (wasCutOff && !hasSucceeded && unanswered.size === 0 && random.chance(0.5)) conversationId = `${ticket.id}_${round}`
     if (wasCutOff || replies.some(({ code }) => code === 'resource_busy')) await sleep(random.between(0, 150 * round))
   }
+  await Promise.all(unanswered)
 }

@@ -8,6 +8,7 @@ import { build } from 'esbuild'
 import { type Exchange, monotonic, type Random, type Reply, type Request } from './world.js'
 
 const WORKERS = 4
+const MAX_WAITING = 20
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url))
 
 /** Four worker processes, each replaced when it dies, and a log of all that they were asked and answered. */
@@ -53,7 +54,9 @@ export async function startFleet(settingsOf: (place: number) => object) {
       if (isStopping || crashes.length > 20) throw new Error(`No worker is running.\n${crashes.at(-1) ?? ''}`)
       await sleep(20)
     }
-    return random.pick(ready())
+    // As a load balancer would, or every caller would soon be waiting for the one worker that is paused.
+    const responsive = ready().filter(({ waiting }) => waiting.size < MAX_WAITING)
+    return random.pick(responsive.length > 0 ? responsive : ready())
   }
 
   async function send(request: Request, random: Random): Promise<Reply> {
