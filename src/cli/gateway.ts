@@ -43,6 +43,9 @@ async function run(flags: Flags, command: Command): Promise<void> {
   let reviews: ReviewConsole | undefined
   try {
     if (flags.http === undefined) {
+      // A client that dies breaks both pipes, and the writes under way must still be recorded.
+      process.stdout.removeAllListeners('error')
+      process.stderr.on('error', () => {})
       const { closed } = gateway.serveStdio()
       log(`${serving} on stdio.`)
       await Promise.race([closed, signalled])

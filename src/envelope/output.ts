@@ -19,12 +19,22 @@ export interface OutputSchema {
   accept(result: unknown, limits: SizeLimits): Accepted | Promise<Accepted>
 }
 
+const shared = new WeakMap<object, OutputSchema>()
+
+/** Compiles a constant schema once for all the tools that are given it, which may be thousands. */
+export function shareOutput(schema: JsonObject): JsonObject {
+  shared.set(schema, compileOutput(schema))
+  return schema
+}
+
 /**
  * Prepares a tool's output schema. With a library's schema, a result is what the schema takes in, and the accepted
  * value is what it gives out.
  * @throws SchemaError if it cannot be enforced.
  */
 export function compileOutput(schema: Schema, options: SchemaOptions = {}): OutputSchema {
+  const known = shared.get(schema)
+  if (known) return known
   const { declared, root, warnings } = loadSchema(schema, 'output', options)
   const library = libraryOf(schema)
   const inputRoot = library ? loadSchema(schema, 'input', options).root : root

@@ -74,7 +74,11 @@ export class Backend {
     const listed = await this.upstream.listTools().catch((error) => {
       this.#say([`Could not list the tools: ${describeError(error)}`])
     })
-    if (!listed) return false
+    if (!listed) {
+      // With nothing served, no call is under way, and the restart that follows is a second chance.
+      if (this.served.length === 0) await this.upstream.connection.client?.close()
+      return false
+    }
     const text = JSON.stringify(listed)
     if (text === this.#lastList) return true
     this.#lastList = undefined

@@ -129,20 +129,16 @@ function missing(key: string): never {
   throw new CallsealError('invalid_option', `The manifest does not say who is calling. Add ${key}.`)
 }
 
+/** A mistake stops the start. One that a straggler reveals, once the others are being served, can only be reported. */
 async function startAll(backends: readonly Backend[], report: (error: unknown) => void): Promise<void> {
-  let isServing = false
-  const starts = backends.map((backend) =>
-    backend.start().catch((error) => (isServing ? void report(error) : Promise.reject(error))),
+  if (backends.length === 0) return
+  const starts = backends.map((backend) => backend.start())
+  const oneIsUp = Promise.any(starts.map(async (start) => (await start) || Promise.reject()))
+  const all = Promise.all(starts)
+  const enough = oneIsUp.then(
+    () => sleep(STRAGGLER_MS, [true], { ref: false }),
+    () => all,
   )
-  const firstUp = new Promise((resolve) => {
-    for (const start of starts)
-      start.then(
-        (isUp) => isUp && resolve(true),
-        () => {},
-      )
-  })
-  const enough = firstUp.then(() => sleep(STRAGGLER_MS, [true], { ref: false }))
-  const results = await Promise.race([Promise.all(starts), enough])
-  isServing = true
-  if (results.length > 0 && !results.includes(true)) throw new Error('No server could be reached.')
+  if (!(await Promise.race([all, enough])).includes(true)) throw new Error('No server could be reached.')
+  for (const start of starts) start.catch(report)
 }

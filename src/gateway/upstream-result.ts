@@ -1,4 +1,5 @@
 import { isJsonObject, type Json, type JsonObject, shorten } from '../envelope/json.js'
+import { shareOutput } from '../envelope/output.js'
 import type { UpstreamResult, UpstreamTool } from './upstream.js'
 
 /** What every gateway tool returns from `execute` and `reconcile`. */
@@ -16,7 +17,11 @@ export interface ResultShape {
 
 const MAX_ERROR_LENGTH = 4_000
 const AS_IT_CAME: ResultShape = {
-  schema: { type: 'object', properties: { content: { type: 'array' }, structuredContent: {} }, required: ['content'] },
+  schema: shareOutput({
+    type: 'object',
+    properties: { content: { type: 'array' }, structuredContent: {} },
+    required: ['content'],
+  }),
   outputOf: ({ content, structuredContent }) => ({ content, structuredContent }),
 }
 

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto'
 import {
   CLIENT_CAPABILITIES_META_KEY,
   type ClientCapabilities,
+  type ElicitRequestFormParams,
   type InputRequiredResult,
   inputRequired,
   inputResponse,
@@ -22,7 +23,7 @@ interface Answer {
 const KEY = 'confirmation'
 const OPEN_FOR_MS = 10 * 60_000
 /** By digest, so that a retry joins the question that is already on the screen. */
-const openQuestions = new WeakMap<Server, Map<string, Promise<boolean>>>()
+const openQuestions = new WeakMap<Server, Map<string, Promise<unknown>>>()
 
 const envelopeOf = ({ mcpReq }: ServerContext) => mcpReq.envelope as Record<string, unknown> | undefined
 
@@ -78,9 +79,15 @@ export async function takeCarriedAnswer(exchange: Exchange): Promise<'dismissed'
  * and a later answer is recorded for the next call to find. Returns how much of the wait is left for other people.
  */
 export async function askOverConnection(exchange: Exchange, operationId: string, digest: string): Promise<number> {
-  const { service, server } = exchange
-  const open = openQuestions.get(server) ?? new Map<string, Promise<boolean>>()
-  const answered = open.get(digest) ?? elicit(exchange, operationId, digest).finally(() => open.delete(digest))
+  const { service, server, context } = exchange
+  const question = await questionFor(service.gate, operationId)
+  const open = openQuestions.get(server) ?? new Map<string, Promise<unknown>>()
+  const answered =
+    open.get(digest) ??
+    elicit(context, question)
+      .then((answer) => record(exchange, operationId, digest, answer))
+      .catch((error) => void service.report(error))
+      .finally(() => open.delete(digest))
   openQuestions.set(server, open.set(digest, answered))
 
   const giveUpAt = performance.now() + service.waitMs
@@ -93,19 +100,9 @@ export async function askOverConnection(exchange: Exchange, operationId: string,
   return isAnswered ? Math.max(0, giveUpAt - performance.now()) : 0
 }
 
-async function elicit(exchange: Exchange, operationId: string, digest: string): Promise<boolean> {
-  const { service, context } = exchange
-  try {
-    const params = await questionFor(service.gate, operationId)
-    const asked = context.mcpReq.send({ method: 'elicitation/create', params }, { timeout: OPEN_FOR_MS })
-    // A client that fails to ask, or leaves, has given no answer.
-    const answer = await asked.catch((): Answer => ({ action: 'cancel' }))
-    return await record(exchange, operationId, digest, answer)
-  } catch (error) {
-    service.report(error)
-    return false
-  }
-}
+/** A client that fails to ask, or leaves, has given no answer. */
+const elicit = ({ mcpReq }: ServerContext, params: ElicitRequestFormParams): Promise<Answer> =>
+  mcpReq.send({ method: 'elicitation/create', params }, { timeout: OPEN_FOR_MS }).catch(() => ({ action: 'cancel' }))
 
 /** False if the person said neither yes nor no. */
 async function record({ service, who }: Exchange, operationId: string, digest: string, answer: Answer) {

@@ -12,6 +12,6 @@ server:
   - input-required-result-non-tool-request
   # It expects a request for sampling from a client that cannot elicit.
   - input-required-result-capability-check
-  # These answer the suite's own form (a user's name, or `ok`). The gateway's form has one field, `confirm`.
+  # These answer the suite's own form, which asks for a name. The gateway's form has one field, `confirm`.
   - input-required-result-basic-elicitation
   - input-required-result-ignore-extra-params
