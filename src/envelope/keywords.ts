@@ -4,6 +4,7 @@ import { SchemaError } from './schema.js'
 import { BOUNDS, type Shape } from './shape.js'
 
 const TYPES: readonly Json[] = ['string', 'number', 'integer', 'boolean', 'null', 'array', 'object']
+const ANY_TYPE = `one or more of ${TYPES.join(', ')}`
 
 export const isNames = (value: Json): value is readonly string[] =>
   isJsonArray(value) && value.every((name) => typeof name === 'string')
@@ -17,13 +18,18 @@ const isType = (value: Json): value is string | string[] =>
 
 /** One subschema's keywords, each checked as it is read. A keyword set to null is absent, as many generators mean it. */
 export class Keywords {
+  /** Most keywords are absent from any one subschema, and a map finds that out far sooner than objects of many shapes. */
+  readonly given: ReadonlyMap<string, Json>
+
   constructor(
     readonly source: JsonObject,
     readonly location: string,
-  ) {}
+  ) {
+    this.given = new Map(Object.entries(source))
+  }
 
   get<T extends Json>(keyword: string, isValid: (value: Json) => value is T, expected: string): T | undefined {
-    const value = this.source[keyword] ?? undefined
+    const value = this.given.get(keyword) ?? undefined
     if (value === undefined || isValid(value)) return value
     throw new SchemaError(`"${keyword}" at ${this.location} must be ${expected}.`)
   }
@@ -33,16 +39,18 @@ export class Keywords {
   }
 
   entries(keyword: string): [string, Json][] {
-    return Object.entries(this.get(keyword, isJsonObject, 'an object') ?? {})
+    const value = this.get(keyword, isJsonObject, 'an object')
+    return value ? Object.entries(value) : []
   }
 }
 
 /** Reads the keywords that hold no subschema. */
 export function readAssertions(shape: Shape, keywords: Keywords): void {
   const { source } = keywords
-  const type = keywords.get('type', isType, `one or more of ${TYPES.join(', ')}`)
+  const type = keywords.get('type', isType, ANY_TYPE)
   // `nullable` is OpenAPI 3.0's spelling.
-  if (type) shape.types = [...new Set([type, source.nullable === true ? 'null' : []].flat())]
+  const types = typeof type === 'string' ? [type] : type
+  if (types) shape.types = [...new Set(source.nullable === true ? [...types, 'null'] : types)]
 
   shape.values = keywords.get('enum', isJsonArray, 'an array')
   if (source.const !== undefined) {
@@ -51,8 +59,8 @@ export function readAssertions(shape: Shape, keywords: Keywords): void {
   }
 
   for (const keyword of BOUNDS) {
-    const isExclusiveFlag = keyword.startsWith('exclusive') && typeof source[keyword] === 'boolean'
-    if (isExclusiveFlag || source[keyword] === undefined) continue
+    const given = keywords.given.get(keyword)
+    if (given === undefined || (typeof given === 'boolean' && keyword.startsWith('exclusive'))) continue
     const bound = keyword.endsWith('imum') ? keywords.get(keyword, isNumber, 'a number') : keywords.count(keyword)
     if (bound !== undefined) shape.bounds[keyword] = bound
   }

@@ -98,7 +98,7 @@ class Reader {
 
   #readCompanions(shape: Shape, keywords: Keywords): void {
     for (const keyword of ['$ref', '$dynamicRef'] as const) {
-      if (keywords.source[keyword] == null) continue
+      if (keywords.given.get(keyword) == null) continue
       this.#references ??= new References(this.schema)
       const target = this.#references.resolve(keywords.source, keyword, shape.location)
       shape.refs = [...shape.refs, this.read(target, String(keywords.source[keyword]))]
@@ -120,8 +120,8 @@ class Reader {
     ]
   }
 
-  #one({ source, location }: Keywords, keyword: string): Shape | undefined {
-    const value = source[keyword]
+  #one({ given, location }: Keywords, keyword: string): Shape | undefined {
+    const value = given.get(keyword)
     return value == null ? undefined : this.read(value, `${location}/${keyword}`)
   }
 

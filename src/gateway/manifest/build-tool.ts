@@ -27,13 +27,19 @@ export function buildTool(given: Given, options: SchemaOptions): ServedTool {
 
   const keep = keptSchema(entry)
   const shape = shapeOfResult(definition, keep)
-  const { effect, onRepeat, version, roles, inert, unsafeModelFields, timeoutMs, settleAfterMs } = written
   const plain: PlainDefinition = {
-    ...{ effect, onRepeat, version, roles, inert, unsafeModelFields, timeoutMs, settleAfterMs },
     name: server.prefix + definition.name,
     description: written.description ?? definition.description ?? '',
     input,
     output: shape.schema,
+    effect: written.effect,
+    onRepeat: written.onRepeat,
+    version: written.version,
+    roles: written.roles,
+    inert: written.inert,
+    unsafeModelFields: written.unsafeModelFields,
+    timeoutMs: written.timeoutMs,
+    settleAfterMs: written.settleAfterMs,
     untrusted: written.untrusted,
     unsafeAfterUntrusted: written.unsafeAfterUntrusted,
     sensitive: written.sensitive?.map((name, index) => pointer(argumentAt(entry, name, ['sensitive', index]).steps)),

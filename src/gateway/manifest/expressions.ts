@@ -18,6 +18,7 @@ const KINDS = {
 }
 
 const HABITS: readonly (readonly [RegExp, string])[] = [
+  [/\u00a0/, ' It has a no-break space. Use an ordinary one.'],
   [/[“”‘’]/, ' Use straight quotes.'],
   [/\s(and|or)\s|\bnot\s/i, ' CEL writes &&, || and !.'],
   [/[^=!<>]=[^=]|===/, ' CEL compares with ==.'],

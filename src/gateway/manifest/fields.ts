@@ -8,18 +8,35 @@ const ANY_PATTERN = { compilePattern: () => ({ test: () => true }) }
 
 /** What a schema says of one place in a value. With no shapes it says nothing, and anything may be there. */
 export class Field {
-  readonly #shapes: readonly Shape[]
+  readonly #read: () => readonly Shape[]
+  #own?: readonly Shape[]
+  #all?: readonly Shape[]
 
-  constructor(
-    readonly written: readonly Shape[] = [],
+  private constructor(
+    read: () => readonly Shape[],
     readonly isOptional = false,
   ) {
-    this.#shapes = written.flatMap(withCompanions)
+    this.#read = read
+  }
+
+  /** Most entries name no field, so the schema is read on first use, which may throw `SchemaError`. */
+  static of(schema: JsonObject | undefined): Field {
+    return new Field(() => (schema ? [readSchema(schema, ANY_PATTERN).root] : []))
   }
 
   /** @throws SchemaError */
-  static of(schema: JsonObject | undefined): Field {
-    return new Field(schema ? [readSchema(schema, ANY_PATTERN).root] : [])
+  static check(schema: JsonObject): void {
+    readSchema(schema, ANY_PATTERN)
+  }
+
+  get #written(): readonly Shape[] {
+    this.#own ??= this.#read()
+    return this.#own
+  }
+
+  get #shapes(): readonly Shape[] {
+    this.#all ??= this.#written.flatMap(withCompanions)
+    return this.#all
   }
 
   get names(): string[] {
@@ -27,7 +44,7 @@ export class Field {
   }
 
   get required(): string[] {
-    return withIncluded(this.written).flatMap(({ required }) => required)
+    return withIncluded(this.#written).flatMap(({ required }) => required)
   }
 
   /** The JSON types that it can have, if the schema says. */
@@ -42,7 +59,7 @@ export class Field {
   /** Any item of a list, or any value of a map. */
   get item(): Field {
     const contents = (shape: Shape) => [...shape.prefixItems, shape.items, shape.additionalProperties]
-    return new Field(this.#shapes.flatMap(contents).filter((shape): shape is Shape => Boolean(shape?.source)))
+    return new Field(() => this.#shapes.flatMap(contents).filter((shape): shape is Shape => Boolean(shape?.source)))
   }
 
   /** The named field, or the end of a sentence that says why there is none. */
@@ -56,10 +73,7 @@ export class Field {
     }
     const shapes = this.#shapes.flatMap((shape) => shape.properties?.get(name) ?? fieldShapes(shape, name))
     const isOptional = names.includes(name) && !this.#shapes.some(({ required }) => required.includes(name))
-    return new Field(
-      shapes.filter(({ source }) => source !== false),
-      isOptional,
-    )
+    return new Field(() => shapes.filter(({ source }) => source !== false), isOptional)
   }
 
   /** The keys that a name such as `edits.*.path` stands for. A field whose own name has a dot comes first. */
@@ -86,7 +100,7 @@ export class Field {
       said(shape) !== undefined ||
       [...shape.refs, ...shape.allOf].some(isSaid) ||
       shape.unions.some(({ branches }) => branches.every(isSaid))
-    if (this.written.length === 0 || !this.written.every(isSaid)) return undefined
+    if (this.#written.length === 0 || !this.#written.every(isSaid)) return undefined
     return [...new Set(this.#shapes.flatMap((shape) => said(shape) ?? []))]
   }
 }

@@ -46,7 +46,7 @@ export function checkNarrowing(narrow: JsonObject, args: Field, report: Report):
 
   check(narrow, args, 'args', ['narrow'])
   try {
-    Field.of(narrow)
+    Field.check(narrow)
   } catch (error) {
     fail(['narrow'], describeError(error))
   }
