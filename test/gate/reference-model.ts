@@ -62,14 +62,11 @@ export class ReferenceModel {
       (each) =>
         each.order === order && each.state === 'succeeded' && each.deliveredAt === undefined && !each.acknowledged,
     )
-    const repeats = same?.state === 'succeeded' ? [same] : (same?.repeats ?? [])
-    const operation = Object.assign(same?.state === 'failed' ? same : { order, amount }, {
-      repeats: repeats.length > 0 ? repeats : unseen,
-    })
-    operation.needs = new Set([
-      ...(operation.repeats.length > 0 ? ['requester'] : []),
-      ...(amount > 5_000 ? ['manager'] : []),
-    ])
+    // A retry of a failed duplicate is a duplicate for the same reason.
+    const operation = same?.state === 'failed' ? same : { order, amount, repeatsSuccess: Boolean(same), warnedOf: [] }
+    if (!operation.repeatsSuccess && operation.warnedOf.length === 0) operation.warnedOf = unseen
+    operation.needs = new Set(amount > 5_000 ? ['manager'] : [])
+    if (operation.repeatsSuccess || operation.warnedOf.length > 0) operation.needs.add('requester')
     if (operation.needs.size > 0) this.#enter(operation, { state: 'pending', expiresAt: this.now() + DAY })
     return operation
   }
@@ -82,7 +79,7 @@ export class ReferenceModel {
   #run(operation, end) {
     const hadEffect = ['succeeds', 'loses its reply', 'crashes after the effect'].includes(end)
     if (hadEffect) this.effects++
-    for (const earlier of operation.repeats) earlier.acknowledged = true
+    for (const earlier of operation.warnedOf) earlier.acknowledged = true
     this.#enter(operation, { hadEffect })
     this.#end(operation, { succeeds: 'succeeded', fails: 'failed' }[end] ?? 'unknown')
     if (operation.state === 'succeeded') operation.deliveredAt = this.now()
