@@ -9,7 +9,7 @@ import { fileURLToPath } from 'node:url'
 
 const TOOLS = 1_000
 const STARTS = 5
-const READS = 3_000
+const READS = 1_000
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url))
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 

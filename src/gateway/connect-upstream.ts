@@ -1,4 +1,4 @@
-import { type Client, type Tool as McpTool, ProtocolError } from '@modelcontextprotocol/client'
+import { type Client, type Tool as McpTool, ProtocolError, type StandardSchemaV1 } from '@modelcontextprotocol/client'
 import { progressListener } from '../adapters/mcp/progress.js'
 import { isJsonObject, type JsonObject } from '../envelope/json.js'
 import { describeError, ToolFailure } from '../tool/errors.js'
