@@ -1,7 +1,9 @@
+import { gateway } from './gateway.js'
+import { postgres } from './postgres.js'
 import { sizes } from './sizes.js'
 import { million, reads, writes } from './sqlite.js'
 
-const parts = new Map(Object.entries({ writes, reads, sizes, million }))
+const parts = new Map(Object.entries({ writes, reads, postgres, gateway, sizes, million }))
 
 const chosen = process.argv.slice(2)
 for (const name of chosen.length > 0 ? chosen : parts.keys()) {
