@@ -33,16 +33,24 @@ async function answererOf({ people }: Operating, { actor, tenantId, approval }: 
   return ofTenant.find(isWanted) ?? ofTenant[0] ?? candidates[0]
 }
 
+/** A tool with no summary of its own is best told apart by its arguments. */
+function summaryOf({ tool, approval, inert, arguments: args = {} }: OperationView): string {
+  const summary = approval?.review.summary
+  if (summary !== undefined && summary !== `Run ${tool}`) return summary
+  return JSON.stringify(Object.fromEntries(Object.entries(args).filter(([name]) => !inert.includes(name))))
+}
+
 async function list(operating: Operating, { json, all }: Flags): Promise<void> {
   const pending = (await listOperations(operating, 'pending')).filter((operation) => all || awaitsPeople(operation))
   if (json) return printJson(pending.map(asJson))
   if (pending.length === 0) return print('Nothing is waiting for an answer.')
   printTable(
     ['OPERATION', 'TOOL', 'REQUESTER', 'NEEDS', 'EXPIRES', 'SUMMARY'],
-    pending.map(({ operationId, tool, actor, approval }) => [
-      ...[operationId, tool, actor.id],
-      ...(approval ? [describeNeeds(approval.needs), formatTime(approval.expiresAt), approval.review.summary] : []),
-    ]),
+    pending.map((operation) => {
+      const { operationId, tool, actor, approval } = operation
+      const [needs, expires] = approval ? [describeNeeds(approval.needs), formatTime(approval.expiresAt)] : []
+      return [operationId, tool, actor.id, needs, expires, summaryOf(operation)]
+    }),
   )
 }
 

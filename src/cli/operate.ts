@@ -47,7 +47,8 @@ export async function openOperating(command: Command, { create = false } = {}): 
   const flags = command.optsWithGlobals<Flags>()
   if (flags.role && flags.as === undefined) throw usageError('--role goes with --as.')
   const usesManifest = flags.store === undefined || flags.config !== undefined
-  const variablesIn = ['service', 'secret', 'previousSecrets', 'identity', 'console', ...(flags.store ? [] : ['store'])]
+  const variablesIn = ['service', 'secret', 'previousSecrets', 'identity', ...(flags.store ? [] : ['store'])]
+  if (command.name() === 'console') variablesIn.push('console')
   const manifest = usesManifest ? await manifestOf(command, { variablesIn }) : undefined
   const { createGate } = await import('../gate/create-gate.js')
   const store = await openStore(flags.store ?? manifest?.store ?? '', { create })
