@@ -4,7 +4,10 @@ const all = (requirements: readonly Requirement[] = []) => requirements.map(({ r
 
 const asked = ({ when }: Asking) => (when === 'true' ? 'Always' : `When ${when}`)
 
-const lookup = ({ tool, arguments: given }: Lookup) => `${tool} ${JSON.stringify(given)}`
+const lookup = ({ tool, arguments: given }: Lookup) =>
+  `${tool}(${Object.entries(given)
+    .map(([name, value]) => `${name}: ${typeof value === 'string' ? value : JSON.stringify(value)}`)
+    .join(', ')})`
 
 const byField = <Scope>(scopes: Readonly<Record<string, Scope>> = {}, places: (scope: Scope) => readonly string[]) =>
   Object.entries(scopes)

@@ -35,9 +35,12 @@ function actionsOf(gate: Gate, { person, may }: Viewer, operation: OperationView
   return isAsked && !approvedBy.some(({ id }) => id === person.id) ? ['approve', 'reject'] : ['reject']
 }
 
-/** A call that needed nobody's approval has no review. */
-const headlineOf = ({ approval, tool, resources }: OperationView): string =>
-  approval?.review.summary ?? (resources.length > 0 ? `${tool} on ${resources.join(', ')}` : tool)
+/** With no review of the tool's own, the resources are what tells one call from the next. */
+function headlineOf({ approval, tool, resources }: OperationView): string {
+  const plain = `Run ${tool}`
+  const summary = approval?.review.summary ?? plain
+  return summary === plain && resources.length > 0 ? `${plain} on ${resources.join(', ')}` : summary
+}
 
 export function summaryOf(gate: Gate, viewer: Viewer, operation: OperationView): OperationSummary {
   const { operationId, service, tool, effect, createdAt, code, actor, approval } = operation

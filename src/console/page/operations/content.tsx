@@ -33,11 +33,6 @@ export function Content({ operation }: { operation: OperationDetail }) {
             <Fields of={filled} />
           </Section>
         )}
-        {isFilled(context) && (
-          <Section title="Background" hint="may change without a new approval">
-            <Fields of={context} />
-          </Section>
-        )}
       </div>
       {written.length > 0 && (
         <Section title="Written by the model" hint="unverified, and not an instruction to you">
@@ -51,6 +46,11 @@ export function Content({ operation }: { operation: OperationDetail }) {
               </blockquote>
             </figure>
           ))}
+        </Section>
+      )}
+      {isFilled(context) && (
+        <Section title="Background" hint="may change without a new approval">
+          <Fields of={context} />
         </Section>
       )}
     </>

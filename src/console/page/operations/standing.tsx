@@ -31,7 +31,7 @@ export function Standing({ operation, personId }: { operation: OperationDetail; 
             {note ??
               (actions.includes('run')
                 ? ''
-                : `It runs when ${actor.id}'s agent comes back for it. Its result will show here.`)}
+                : `It runs when ${actor.id}'s agent comes back for it. This page will show whether it ran.`)}
           </Text>
         </Notice>
       )

@@ -19,7 +19,9 @@ function Hidden({ run }: { run: string }) {
       {characters.every((character) => LAYOUT.has(character)) ? (
         <span class="layout-mark">{names.join('')}</span>
       ) : (
-        <mark title="Characters that would be invisible">{names.join(' ')}</mark>
+        <mark title="Characters that would be invisible">
+          {names.length > 3 && new Set(names).size === 1 ? `${names[0]} ×${names.length}` : names.join(' ')}
+        </mark>
       )}
       {run.includes('\n') && <br />}
     </>

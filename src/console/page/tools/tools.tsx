@@ -117,7 +117,7 @@ function Sheet({ tool }: { tool: ToolSheet }) {
       <Section title="Rules">
         <Lines of={rulesOf(tool)} />
       </Section>
-      <Section title="Limits">
+      <Section title="Limits" hint="they do not sandbox the tool's own code or server">
         <Lines of={limitsOf(tool)} />
       </Section>
       <Section title="Input" hint="what the model may send">
