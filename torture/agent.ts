@@ -59,7 +59,8 @@ export async function workOn(ticket: Ticket, { send }: Fleet, random: Random, is
     if (isAnswered && random.chance(0.7)) break
     // Once it has been told of a success, the same call in a new conversation would rightly be a new refund.
     const wasCutOff = replies.some(({ status }) => ['silence', 'threw', 'unknown'].includes(status))
-    if (wasCutOff && !hasSucceeded && unanswered.size === 0 && random.chance(0.5)) conversationId = `${ticket.id}_${round}`
+    if (wasCutOff && !hasSucceeded && unanswered.size === 0 && random.chance(0.5))
+      conversationId = `${ticket.id}_${round}`
     if (wasCutOff || replies.some(({ code }) => code === 'resource_busy')) await sleep(random.between(0, 150 * round))
   }
   await Promise.all(unanswered)

@@ -36,7 +36,15 @@ async function runOnce(store: Plan['store'], without?: Protection): Promise<bool
   const bar = progressBar('calls')
   const start = performance.now()
   const { evidence, faults, breaches } = await torture({
-    ...{ store, seed, calls, signal: interruption.signal, gap: store === 'sqlite' ? 1_000 : 300, without: without ? [without] : [] },
+    payments: without ? 1_000 : 0,
+    ...{
+      store,
+      seed,
+      calls,
+      signal: interruption.signal,
+      gap: store === 'sqlite' ? 1_000 : 300,
+      without: without ? [without] : [],
+    },
     onProgress: (made) => bar.update(made, calls),
   }).finally(bar.end)
 

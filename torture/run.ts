@@ -14,6 +14,8 @@ import { startProxy } from './proxy.js'
 import { type Exchange, type Reply, randomFor, SETTLE_AFTER_MS, TIMEOUT_MS, type Ticket, ticketOf } from './world.js'
 
 const AGENTS = 48
+/** The run stops making calls after this long, however few it has made. */
+const LIMIT_MS = 3_600_000
 /** On PostgreSQL the workers' own clocks are hours or days apart. */
 const SKEWS_MS = [0, 3_600_000, -3_600_000, 3 * 86_400_000]
 
@@ -21,11 +23,11 @@ export interface Plan {
   readonly store: 'sqlite' | 'postgres'
   readonly seed: number
   readonly calls: number
+  /** The least number of payments, since on a starved machine most calls time out before they pay. */
+  readonly payments?: number
   /** The mean number of calls between faults. */
   readonly gap: number
   readonly without?: readonly Protection[]
-  /** The run stops making calls after this long, however few it has made. */
-  readonly limitMs?: number
   readonly signal?: AbortSignal
   readonly onProgress?: (calls: number) => void
 }
@@ -53,7 +55,7 @@ export async function torture(plan: Plan) {
     }))
     stops.push(fleet.stop)
 
-    await storm(plan, fleet, database, count)
+    await storm(plan, fleet, database, count, () => payments.books.length >= (plan.payments ?? 0))
     plan.signal?.throwIfAborted()
     payments.calm()
     database?.proxy.disarm()
@@ -83,9 +85,15 @@ async function startStore(store: Plan['store'], stops: (() => unknown)[]) {
 }
 
 /** Makes calls under faults, until there have been enough calls and every kind of fault has had its turn. */
-async function storm(plan: Plan, fleet: Fleet, database: Database | undefined, count: (fault: string) => void) {
-  const { seed, limitMs = 60 * 60_000 } = plan
-  const giveUpAt = performance.now() + limitMs
+async function storm(
+  plan: Plan,
+  fleet: Fleet,
+  database: Database | undefined,
+  count: (fault: string) => void,
+  hasPaidEnough: () => boolean,
+) {
+  const { seed } = plan
+  const giveUpAt = performance.now() + LIMIT_MS
   const mayGoOn = () => performance.now() < giveUpAt && !plan.signal?.aborted
   let [tickets, calls, isOver] = [0, 0, false]
   const counting: Fleet = {
@@ -117,7 +125,7 @@ async function storm(plan: Plan, fleet: Fleet, database: Database | undefined, c
     try {
       await fleet.send({ do: 'recover' }, random)
       do await strikeAll(faultsOf(fleet, database, random), random, gap, count)
-      while (calls < plan.calls && mayGoOn())
+      while ((calls < plan.calls || !hasPaidEnough()) && mayGoOn())
     } finally {
       isOver = true
     }

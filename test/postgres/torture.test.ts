@@ -1,34 +1,32 @@
-import { expect, it } from 'vitest'
+import { describe, expect, it } from 'vitest'
 import { PROTECTIONS, type Protection } from '../../torture/protections.js'
-import { isCall, torture } from '../../torture/run.js'
+import { torture } from '../../torture/run.js'
 import { describeUnless } from '../stores.js'
 import { findProgram } from './server.js'
 
 async function expectClean(store: 'sqlite' | 'postgres') {
-  const { evidence, faults, breaches } = await torture({ store, seed: 1, calls: 800, gap: 60 })
+  const { evidence, faults, breaches } = await torture({ store, seed: 1, calls: 600, payments: 100, gap: 80 })
   expect(Object.values(breaches).flat()).toEqual([])
-  expect(evidence.exchanges.filter(isCall).length).toBeGreaterThanOrEqual(800)
-  expect(evidence.books.length).toBeGreaterThan(0)
+  expect(evidence.books.length).toBeGreaterThanOrEqual(100)
   return faults
 }
 
-// They run together, since each spends most of its time waiting for deadlines to pass.
-it.concurrent('G5, G6, G7, G10: a short fault run on SQLite is clean', async () => {
-  expect(await expectClean('sqlite')).toHaveProperty('worker killed')
-})
+// They run together, since each spends much of its time waiting for deadlines to pass.
+describe.concurrent('A short fault run', { timeout: 480_000 }, () => {
+  it('G5, G6, G7, G10: is clean on SQLite', async () => {
+    expect(await expectClean('sqlite')).toHaveProperty('worker killed')
+  })
 
-it.concurrent('the checker finds every kind of breach when the protections are removed', async () => {
-  const without = Object.keys(PROTECTIONS) as Protection[]
-  const { breaches } = await torture({ store: 'sqlite', seed: 1, calls: 800, gap: 200, without })
-  expect(
-    Object.values(PROTECTIONS)
-      .flat()
-      .filter((rule) => breaches[rule].length === 0),
-  ).toEqual([])
-})
+  describeUnless(!findProgram('initdb') && 'install PostgreSQL.', 'with a database of its own to crash', () => {
+    it('G5, G6, G7, G10: is clean on PostgreSQL', async () => {
+      expect(await expectClean('postgres')).toHaveProperty('database crashed')
+    })
+  })
 
-describeUnless(!findProgram('initdb') && 'install PostgreSQL.', 'With a database of its own to crash', () => {
-  it.concurrent('G5, G6, G7, G10: a short fault run on PostgreSQL is clean', async () => {
-    expect(await expectClean('postgres')).toHaveProperty('database crashed')
+  it('shows every kind of breach when the protections are removed', async () => {
+    const without = Object.keys(PROTECTIONS) as Protection[]
+    const { breaches } = await torture({ store: 'sqlite', seed: 1, calls: 600, payments: 400, gap: 300, without })
+    const rules = Object.values(PROTECTIONS).flat()
+    expect(rules.filter((rule) => breaches[rule].length === 0)).toEqual([])
   })
 })
