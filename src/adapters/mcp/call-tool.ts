@@ -36,8 +36,9 @@ export async function callTool(
   const tools = surface.isOffered(params.name) ? who.tools : []
   const caller = gate.caller({ ...who, tools, traceId: traceOf(context) })
 
-  const mayAsk = canElicit(exchange) && (await takeCarriedAnswer(exchange)) !== 'dismissed'
-  let outcome = await withProgress(context, () => propose(caller, params, context, mayAsk ? 0 : service.waitMs))
+  const elicits = canElicit(exchange)
+  const mayAsk = elicits && (await takeCarriedAnswer(exchange)) !== 'dismissed'
+  let outcome = await withProgress(context, () => propose(caller, params, context, elicits ? 0 : service.waitMs))
   if (mayAsk && outcome.approval) {
     const { operationId, approval } = outcome
     if (approval.needs.confirmation && isModern(context)) return askInResult(exchange, operationId, approval.digest)
@@ -70,6 +71,7 @@ export function traceOf({ mcpReq }: ServerContext): string | undefined {
 /** An MCP client has no system prompt from us, so the result itself says what to do. */
 function withNextStep(outcome: Outcome, howToAnswer?: string): Outcome {
   if (outcome.status !== 'pending') return outcome
-  const steps = [outcome.message, `So does ${STATUS_TOOL.name} with this operationId.`, outcome.approval && howToAnswer]
+  const check = `To check on it, call ${STATUS_TOOL.name} with this operationId, which also runs it once it is approved.`
+  const steps = [outcome.message, check, outcome.approval && howToAnswer]
   return { ...outcome, message: steps.filter(Boolean).join(' ') }
 }
