@@ -1,7 +1,7 @@
 import { requireConfirmation } from 'callseal'
 import { expect, test } from 'vitest'
 import { sqlite } from '../stores.js'
-import { rig, tool } from './rig.js'
+import { actor, rig, tool } from './rig.js'
 
 test('after an untrusted result, writes in that conversation need confirmation unless they opt out', async () => {
   const tools = [
@@ -32,4 +32,43 @@ test('the requests that wait for people are limited', async () => {
     limits: { maxPendingPerActor: 1 },
   })
   expect([(await call(1)).code, (await call(2)).code]).toEqual(['approval_required', 'limit_exceeded'])
+})
+
+test('G10: `clearUntrusted` frees new writes in its own conversation only, on the record', async () => {
+  const tools = [tool({}), tool({ name: 'page', effect: 'read', untrusted: true })]
+  const { gate, call, audit } = rig(await sqlite.open(), tools)
+  await Promise.all([call(1, 'page'), call(1, 'page', 'c_2')])
+  const held = await call(1)
+  await gate.caller({ actor, conversationId: 'c_1' }).clearUntrusted()
+  expect((await audit()).at(-1)).toMatchObject({ type: 'untrusted_cleared', actorId: actor.id, conversationId: 'c_1' })
+
+  expect((await call(2)).status).toBe('succeeded')
+  expect((await call(3, 'act', 'c_2')).status).toBe('pending')
+  // The untrusted text may have shaped a call that was proposed before.
+  expect(await call(1)).toMatchObject({ status: 'pending', operationId: held.operationId })
+  await call(2, 'page')
+  expect((await call(4)).status).toBe('pending')
+})
+
+test('G5, G10: a flood of repeats of a waiting call is counted, and the request can still be approved and run', async () => {
+  let runs = 0
+  const waiting = tool({ authorize: () => requireConfirmation(), execute: () => ({ text: String(++runs) }) })
+  const { gate, call, clock, audit } = rig(await sqlite.open(), [waiting], { limits: { maxRefusalsPerMinute: 3 } })
+  const outcomes = []
+  for (let sent = 0; sent < 10; sent++) outcomes.push(await call(1))
+  expect(outcomes.map(({ code }) => code)).toEqual([
+    ...Array(3).fill('approval_required'),
+    ...Array(7).fill('limit_exceeded'),
+  ])
+  expect(outcomes.at(-1)).toMatchObject({
+    retryAt: clock.now + 60_000,
+    message: expect.stringMatching(/still pending/),
+  })
+  const counted = (await audit()).map(({ type, count = 1 }) => `${count} ${type}`)
+  expect(counted).toEqual(['1 requested', '1 repeated', '1 repeated', '1 flood', '6 flood'])
+  expect(runs).toBe(0)
+
+  const [{ operationId, approval }] = outcomes
+  await gate.approve(operationId, { approver: actor, digest: approval.digest })
+  expect(await call(1)).toMatchObject({ status: 'succeeded', operationId, output: { text: '1' } })
 })

@@ -44,3 +44,38 @@ test('G8: a credential appears in no result, error or audit record', async () =>
   expect(outcomes.map(({ status }) => status)).toEqual(['succeeded', 'unknown'])
   expect(JSON.stringify([outcomes, await audit()])).not.toContain('sk_test')
 })
+
+test('G8: `reconcile` gets only the read scopes, and its credential is in no result or record', async () => {
+  const asked = []
+  const credentials = ({ purpose, scopes, idempotencyKey }) => {
+    asked.push({ purpose, scopes, idempotencyKey })
+    return { authorization: `Bearer sk_for_${purpose}` }
+  }
+  const definition = {
+    scopes: { read: ['r'], write: ['w'] },
+    execute: () => Promise.reject(new Error('Connection reset.')),
+    reconcile: ({ credentials }) => ({ status: 'succeeded', output: { text: credentials.authorization.slice(7) } }),
+  }
+  const { call, audit } = rig(await sqlite.open(), [tool(definition)], { credentials })
+  const { operationId } = await call(1)
+  const outcome = await call(1)
+  expect(asked).toEqual([
+    { purpose: 'execute', scopes: ['r', 'w'], idempotencyKey: operationId },
+    { purpose: 'reconcile', scopes: ['r'], idempotencyKey: operationId },
+  ])
+  expect(outcome).toMatchObject({ status: 'succeeded', output: { text: '[credential]' } })
+  expect(JSON.stringify(await audit())).not.toContain('sk_for')
+})
+
+test('G8: with only write scopes, `load` and `reconcile` get no credential at all', async () => {
+  const held = []
+  const definition = {
+    scopes: { write: ['w'] },
+    load: ({ credentials }) => held.push(credentials),
+    execute: () => Promise.reject(new Error('Connection reset.')),
+    reconcile: ({ credentials }) => held.push(credentials) && { status: 'unknown' },
+  }
+  const { gate, call } = rig(await sqlite.open(), [tool(definition)], { credentials: () => ({ token: 'sk_write' }) })
+  await gate.reconcile((await call(1)).operationId)
+  expect(held).toEqual([{}, {}])
+})
