@@ -74,6 +74,8 @@ export function createGate<const Tools extends readonly Tool[]>(options: GateOpt
   return Object.defineProperty(gate, CONTEXT, { value: context }) as Gate<Tools>
 }
 
+export const isGate = (value: unknown): value is Gate => typeof value === 'object' && value !== null && CONTEXT in value
+
 /** For Callseal's own console, gateway and commands. */
 export function contextOf(gate: Gate): Context {
   const context = Reflect.get(gate, CONTEXT)

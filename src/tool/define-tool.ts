@@ -74,6 +74,13 @@ export function compiledOf(tool: Tool): CompiledTool {
   return Reflect.get(tool, COMPILED)
 }
 
+/** The same tool with some hooks replaced, for running it with no side effect. */
+export function withHooks(tool: Tool, hooks: Partial<Pick<PlainDefinition, 'load' | 'execute' | 'reconcile'>>): Tool {
+  const compiled = compiledOf(tool)
+  const value = { ...compiled, definition: Object.freeze({ ...compiled.definition, ...hooks }) }
+  return Object.freeze(Object.defineProperty({ ...tool }, COMPILED, { value }))
+}
+
 function compile(definition: PlainDefinition, options: SchemaOptions): CompiledTool {
   const mistake = mistakeIn(definition)
   if (mistake) throw new Error(mistake)

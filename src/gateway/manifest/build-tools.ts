@@ -2,6 +2,7 @@ import type { Path } from '../../envelope/json.js'
 import { describeError, ToolFailure } from '../../tool/errors.js'
 import type { Upstream, UpstreamTool } from '../upstream.js'
 import { buildTool } from './build-tool.js'
+import type { Outside } from './entry.js'
 import { collectMistakes, describeMistake, type Report } from './mistakes.js'
 import { MAX_BACKTRACKED_LENGTH, patternCompiler } from './patterns.js'
 import { suggest } from './suggest.js'
@@ -23,7 +24,7 @@ export function buildTools(
   manifest: Manifest,
   server: ServerEntry,
   listed: readonly UpstreamTool[],
-  upstream: Pick<Upstream, 'callTool'>,
+  upstream: Outside,
   unusable: ReadonlyMap<string, string> = new Map(),
 ): ServerTools {
   const definitions = new Map<string, UpstreamTool>()

@@ -31,7 +31,7 @@ export function dataScopeOf(entry: Entry): ScopeCheck | undefined {
         entry.report(['urls', name], describeError(error).replace(/^network\./, ''))
       }
       return eachValue(entry, 'urls', name, `must be a URL at ${policy.origins.join(' or ')}.`, async (url) => {
-        const refusal = await checkUrl(policy, url)
+        const refusal = await checkUrl(policy, url, entry.upstream.names)
         return refusal && `is refused. ${refusal.message}`
       })
     }),

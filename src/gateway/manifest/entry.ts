@@ -1,9 +1,13 @@
+import type { Wire } from '../../confine/network/wire.js'
 import type { JsonObject, Path } from '../../envelope/json.js'
 import type { Upstream, UpstreamTool } from '../upstream.js'
 import type { Expressions } from './expressions.js'
 import { Field } from './fields.js'
 import type { Report } from './mistakes.js'
 import type { Manifest, ServerEntry, ToolEntry } from './types.js'
+
+/** All that a tool reaches beyond the process. `names` stands in for DNS, where nothing may be looked up. */
+export type Outside = Pick<Upstream, 'callTool'> & { readonly names?: Pick<Wire, 'resolve'> }
 
 /** One tool of the manifest while it is being built. Reported paths start at its entry. */
 export interface Entry {
@@ -13,7 +17,7 @@ export interface Entry {
   readonly definition: UpstreamTool
   /** The server's definitions, which include those that `load` and `reconcile` name. */
   readonly definitions: ReadonlyMap<string, UpstreamTool>
-  readonly upstream: Pick<Upstream, 'callTool'>
+  readonly upstream: Outside
   /** The arguments that the model and `bind` supply. */
   readonly args: Field
   readonly expressions: Expressions

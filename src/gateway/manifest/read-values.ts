@@ -5,7 +5,8 @@ import { nearest, suggest } from './suggest.js'
 import { type Environment, fillVariables, hasVariable } from './variables.js'
 
 export interface Reading {
-  readonly environment: Environment
+  /** Left out, text is taken as it is written. */
+  readonly environment?: Environment
   readonly needsVariables: (section: unknown) => boolean
   readonly report: Report
 }
@@ -33,7 +34,7 @@ export function readValues(tree: unknown, schema: JsonObject, reading: Reading):
       values = Infinity
       reading.report(
         path,
-        `A manifest holds at most ${MAX_VALUES} values, ${MAX_DEPTH} deep, with its anchors expanded.`,
+        `The file may hold at most ${MAX_VALUES} values, ${MAX_DEPTH} deep, with its anchors expanded.`,
       )
       return null
     }
@@ -93,7 +94,7 @@ function readScalar({ value, spelling }: Scalar, forms: JsonObject[], path: Path
 }
 
 function withVariables(written: string, path: Path, { environment, needsVariables, report }: Reading): string {
-  if (!written.includes('${')) return written
+  if (!environment || !written.includes('${')) return written
   const toolKey = path[0] === 'servers' && path[2] === 'tools' ? String(path[4]) : undefined
   // A rule that the environment could change would not be the rule that was reviewed.
   if (toolKey !== undefined && toolKey !== 'paths' && toolKey !== 'urls') {

@@ -34,7 +34,7 @@ export function readYaml(text: string, file: string): { tree: unknown; locate: L
   // After the first, a parser's complaints are mostly echoes.
   const [error] = document.errors
   if (error) {
-    const problem = error.code === 'MULTIPLE_DOCS' ? 'A manifest is one YAML document' : error.message
+    const problem = error.code === 'MULTIPLE_DOCS' ? 'The file must be one YAML document' : error.message
     throw new ManifestError([{ ...placeAt(error.pos[0]), message: `${problem}. ${ADVICE[error.code] ?? QUOTE_IT}` }])
   }
 
