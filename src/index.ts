@@ -1,17 +1,34 @@
 export type { Issue, Json, JsonObject } from './envelope/json.js'
 export { SYSTEM_PROMPT } from './envelope/label.js'
-export type { AdvertisedTool, Caller, CallerOptions, CallOptions, Proposal } from './gate/caller-api.js'
+export type { AdvertisedTool, Caller, CallerOptions, CallOptions, Proposal, ResumeOptions } from './gate/caller-api.js'
 export { createGate } from './gate/create-gate.js'
-export type { Gate } from './gate/gate-api.js'
+export type { AuditQuery, Gate, Settlement } from './gate/gate-api.js'
 export type { OperationView } from './gate/operation-view.js'
 export type { GateOptions } from './gate/options.js'
-export type { Checkpoint } from './ledger/audit-chain.js'
+export type { Checkpoint, Verification } from './ledger/audit-chain.js'
 export type { AuditEvent } from './ledger/audit-event.js'
 export type { Store } from './ledger/store.js'
 export type { Actor } from './tool/actor.js'
-export { allow, type Decision, deny, requireApproval, requireConfirmation } from './tool/decision.js'
+export {
+  type Allow,
+  type Ask,
+  allow,
+  type Decision,
+  type Deny,
+  deny,
+  requireApproval,
+  requireConfirmation,
+} from './tool/decision.js'
 export { defineTool, type Tool } from './tool/define-tool.js'
-export { CallsealError, ToolFailure } from './tool/errors.js'
+export type { Budget, Effect, Reconciliation, Review } from './tool/definition.js'
+export { CallsealError, type ErrorCode, ToolFailure } from './tool/errors.js'
 export type { Outcome } from './tool/outcome.js'
-export type { CredentialProvider, FileEntry, ScopedFiles } from './tool/reach.js'
+export type {
+  CredentialProvider,
+  CredentialRequest,
+  FileEntry,
+  FilesPolicy,
+  NetworkPolicy,
+  ScopedFiles,
+} from './tool/reach.js'
 export { renderOutcome } from './tool/render.js'

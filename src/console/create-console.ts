@@ -1,5 +1,6 @@
 import { Hono } from 'hono'
 import { makeVisible } from '../envelope/visible.js'
+import type { Gate } from '../gate/gate-api.js'
 import { refuseStrayKeys } from '../gate/options.js'
 import { CallsealError, describeError } from '../tool/errors.js'
 import { apiRoutes } from './api/routes.js'
@@ -11,7 +12,7 @@ import { doorOf } from './sign-in/door.js'
 import { pathWithin, siteAt } from './site.js'
 import { announce } from './webhook/announce.js'
 
-const KEYS = ['gate', 'url', 'signIn', 'signInUrl', 'access', 'proxyHosts', 'describeRules', 'webhook', 'onError']
+const KEYS = ['url', 'signIn', 'signInUrl', 'access', 'allowedHosts', 'describeRules', 'webhook', 'onError']
 
 const printError = (error: unknown) => console.error(`callseal console: ${makeVisible(describeError(error))}`)
 
@@ -19,20 +20,20 @@ const printError = (error: unknown) => console.error(`callseal console: ${makeVi
  * The reviewers' page and its JSON API, as a fetch handler. Throws `invalid_option`.
  *
  * @example
- * const reviews = createConsole({ gate, url: 'https://app.example.com/reviews', signIn: (request) => userOf(request) })
+ * const reviews = createConsole(gate, { url: 'https://app.example.com/reviews', signIn: (request) => userOf(request) })
  * app.all('/reviews/*', (c) => reviews.fetch(c.req.raw))
  */
-export function createConsole(options: ConsoleOptions): ReviewConsole {
+export function createConsole(gate: Gate, options: ConsoleOptions): ReviewConsole {
   refuseStrayKeys(options, KEYS, 'createConsole')
-  const { gate, webhook, proxyHosts = [], onError = printError } = options
+  const { webhook, allowedHosts = [], onError = printError } = options
   const report = (error: unknown) => void onError(error)
   const site = siteAt(options.url)
-  const door = doorOf(options, site, report)
+  const door = doorOf(gate, options, site, report)
 
   const app = new Hono({ getPath: (request) => pathWithin(site, request) })
-    .use(protectiveHeaders, ownHostOnly(site, proxyHosts), ownPageOnly(site))
+    .use(protectiveHeaders, ownHostOnly(site, allowedHosts), ownPageOnly(site))
     .route('/', door.routes)
-    .route('/api', apiRoutes(options, door, report))
+    .route('/api', apiRoutes(gate, options, door, report))
     .route('/', pageRoutes(site))
     .notFound((c) => c.json({ error: { code: 'not_found', message: 'There is nothing at this address.' } }, 404))
     .onError((error, c) => {

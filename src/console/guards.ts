@@ -28,8 +28,8 @@ export const protectiveHeaders: MiddlewareHandler = async (c, next) => {
 }
 
 /** Stops a name that was rebound to this address. */
-export function ownHostOnly(site: Site, proxyHosts: readonly string[]): MiddlewareHandler {
-  const hosts = new Set([site.host, ...proxyHosts.map((host) => host.toLowerCase())])
+export function ownHostOnly(site: Site, allowedHosts: readonly string[]): MiddlewareHandler {
+  const hosts = new Set([site.host, ...allowedHosts.map((host) => host.toLowerCase())])
   return async (c, next) => {
     const host = c.req.header('host') ?? new URL(c.req.url).host
     if (!hosts.has(host.toLowerCase())) {

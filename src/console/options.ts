@@ -1,4 +1,3 @@
-import type { Gate } from '../gate/gate-api.js'
 import type { Actor } from '../tool/actor.js'
 
 type MaybePerson = Actor | null | undefined | PromiseLike<Actor | null | undefined>
@@ -30,7 +29,6 @@ export interface WebhookOptions {
 }
 
 export interface ConsoleOptions {
-  readonly gate: Gate
   /** Where browsers reach the console, with its base path: `https://app.example.com/admin/approvals`. */
   readonly url: string
   /** The application's own function from a request to its signed-in person, one-time links, or OpenID Connect. */
@@ -40,7 +38,7 @@ export interface ConsoleOptions {
   /** Who may read their tenant's audit and the tools, and who may settle unknown outcomes. Default: nobody. */
   readonly access?: { readonly audit?: Permission; readonly settle?: Permission }
   /** `Host` values to accept beside that of `url`, for a proxy that rewrites the header. */
-  readonly proxyHosts?: readonly string[]
+  readonly allowedHosts?: readonly string[]
   /** A tool's rules in words, by label, for the Tools screen, which cannot read them out of its hooks. */
   readonly describeRules?: (tool: string) => Readonly<Record<string, string>> | undefined
   readonly webhook?: WebhookOptions

@@ -35,7 +35,7 @@ export function recordUncounted(workspace: Workspace, slot: string): void {
 }
 
 /** Counts one more call against a flood that is under way, with no record of its own. */
-export function joinFlood(workspace: Workspace, slot: string): Flood | undefined {
+function joinFlood(workspace: Workspace, slot: string): Flood | undefined {
   const tally = workspace.slot<Tally>(slot)
   if (!tally?.flood) return undefined
   if (tally.until <= workspace.now) {

@@ -1,5 +1,8 @@
 /**
- * What the ledger needs from a database. A store keeps rows and knows no rule.
+ * Made by `sqliteStore` or `postgresStore`, to pass to `createGate`. Do not implement it or call anything but `close`:
+ * its other members are internal, and may change in any release.
+ *
+ * It is what the ledger needs from a database. A store keeps rows and knows no rule.
  * Each method rejects with a `CallsealError` (`store_unavailable` or `unsupported_format`) that says why.
  */
 export interface Store {

@@ -38,7 +38,7 @@ const FIELD_NAMES = { openai: /^/, anthropic: /^[a-zA-Z0-9_.-]{1,64}$/, gemini: 
 
 export const ajv = new Ajv2020({ strict: false, validateFormats: false, unicodeRegExp: false })
 
-export function nodesIn(schema: Schema): Schema[] {
+function nodesIn(schema: Schema): Schema[] {
   const nodes = [schema]
   for (const node of nodes) forEachJSONSchemaChild(node, [], (child) => typeof child === 'object' && nodes.push(child))
   return nodes

@@ -118,7 +118,7 @@ describe('guards', () => {
   test('it answers under its own name only, with or without its base path, and may not be framed', async () => {
     const { gate } = openBank()
     const url = 'https://app.test/reviews/'
-    const reviews = createConsole({ gate, url, signIn: () => people.manager, proxyHosts: ['inner:8080'] })
+    const reviews = createConsole(gate, { url, signIn: () => people.manager, allowedHosts: ['inner:8080'] })
     const get = (address) => reviews.fetch(new Request(address))
     expect((await get('https://rebound.test/reviews/api/session')).status).toBe(421)
     expect((await get('http://inner:8080/reviews/api/session')).status).toBe(200)
@@ -161,7 +161,7 @@ describe('guards', () => {
     [{ webhook: { url: 'https://hooks.test', secret: 'hunter2' } }, 'whsec_'],
   ])('%o is a mistake', (options, message) => {
     const { gate } = openBank()
-    expect(() => createConsole({ gate, url: 'https://app.test', signIn: 'link', ...options })).toThrow(message)
+    expect(() => createConsole(gate, { url: 'https://app.test', signIn: 'link', ...options })).toThrow(message)
   })
 })
 

@@ -82,8 +82,7 @@ export async function openDesk(gateOptions = {}, consoleOptions = {}) {
   const { server, origin } = await listen()
   const url = `${origin}/admin/reviews`
   const errors = []
-  const reviews = createConsole({
-    gate: opened.gate,
+  const reviews = createConsole(opened.gate, {
     url,
     signIn: (request) => people[/user=(\w+)/.exec(request.headers.get('cookie'))?.[1]],
     access: { audit: ['auditor'], settle: ['operator'] },

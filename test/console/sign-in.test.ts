@@ -57,7 +57,7 @@ describe('a one-time link', () => {
   })
 
   test('sets a cookie that neither scripts, plain HTTP nor sibling domains can touch', async () => {
-    const reviews = createConsole({ gate: openBank().gate, url: 'https://app.test/reviews', signIn: 'link' })
+    const reviews = createConsole(openBank().gate, { url: 'https://app.test/reviews', signIn: 'link' })
     const { headers } = await reviews.fetch(new Request(reviews.signInLink(people.manager)))
     expect(headers.get('set-cookie')).toMatch(/^__Host-.*HttpOnly; Secure; SameSite=Lax/)
   })
@@ -103,7 +103,7 @@ describe('OpenID Connect, against oidc-provider', () => {
 
     const headers = { cookie: [...visitor.jar].map((pair) => pair.join('=')).join('; ') }
     const statusWith = async (sessionSecret) => {
-      const replica = createConsole({ gate, url, signIn: { ...signIn, sessionSecret } })
+      const replica = createConsole(gate, { url, signIn: { ...signIn, sessionSecret } })
       return (await replica.fetch(new Request(`${url}/api/session`, { headers }))).status
     }
     expect([await statusWith(signIn.sessionSecret), await statusWith('t'.repeat(32))]).toEqual([200, 401])

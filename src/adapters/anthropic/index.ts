@@ -6,14 +6,16 @@ import { type Fields, listOf, optionalText, parsedArguments, textOf } from '../p
 import { formsForOneRequest } from './schema.js'
 import { assembleMessage, RAW_INPUT } from './stream.js'
 
+export type { RunOptions, RunResult } from '../provider/run.js'
+
 type ToolParam = Omit<Declaration, 'parameters'> & { input_schema: Declaration['parameters'] }
 
-interface AssistantMessage<Block> {
+type AssistantMessage<Block> = {
   role: 'assistant'
   content: Block[]
 }
 
-interface ResultsMessage {
+type ResultsMessage = {
   role: 'user'
   content: { type: 'tool_result'; tool_use_id: string; content: string; is_error: boolean; toolset_name?: string }[]
 }

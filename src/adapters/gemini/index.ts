@@ -13,7 +13,9 @@ import {
 } from '../provider/wire.js'
 import { forms } from './schema.js'
 
-interface ToolParam {
+export type { RunOptions, RunResult } from '../provider/run.js'
+
+type ToolParam = {
   functionDeclarations: { name: string; description: string; parametersJsonSchema: Declaration['parameters'] }[]
 }
 
@@ -21,12 +23,12 @@ interface Response<Part> {
   readonly candidates?: readonly { readonly content?: { readonly parts?: readonly Part[] } }[]
 }
 
-interface ModelContent<Part> {
+type ModelContent<Part> = {
   role: 'model'
   parts: Part[]
 }
 
-interface ResultsContent {
+type ResultsContent = {
   role: 'user'
   parts: { functionResponse: { id?: string; name: string; response: { output: string } | { error: string } } }[]
 }

@@ -12,7 +12,7 @@ interface Completion {
   readonly choices: readonly object[]
 }
 
-interface AssistantMessage {
+type AssistantMessage = {
   role: 'assistant'
   content: string | null
   tool_calls?: (
@@ -21,7 +21,7 @@ interface AssistantMessage {
   )[]
 }
 
-interface ToolMessage {
+type ToolMessage = {
   role: 'tool'
   tool_call_id: string
   content: string

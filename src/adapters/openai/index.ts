@@ -1,2 +1,3 @@
+export type { RunOptions, RunResult } from '../provider/run.js'
 export { chat } from './chat.js'
 export { responses } from './responses.js'

@@ -7,7 +7,7 @@ import { serveConsole } from './serve.js'
 const HOUR_MS = 3_600_000
 
 /** The shop after a day's work: three requests wait, and one refund's outcome is unknown. */
-export async function busyShop() {
+async function busyShop() {
   const shop = createShop()
   const { agent, manager } = actors
   let behindMs = 0

@@ -36,9 +36,9 @@ export function openConsole({ gate, manifest, people, say, ...hosting }: Hosting
   const { url = hosting.url, oidc, roles, webhook } = manifest?.console ?? {}
   // Whoever holds a link has the terminal, and so `callseal audit` and `callseal operations` as well.
   const unlisted = oidc ? [] : () => true
-  const reviews = createConsole({
-    ...{ gate, url, webhook, signIn: oidc ? openIdOf(oidc) : 'link' },
-    proxyHosts: [new URL(hosting.url).host],
+  const reviews = createConsole(gate, {
+    ...{ url, webhook, signIn: oidc ? openIdOf(oidc) : 'link' },
+    allowedHosts: [new URL(hosting.url).host],
     access: { audit: roles?.audit ?? unlisted, settle: roles?.settle ?? unlisted },
     describeRules: manifest && ((tool) => describeRules(manifest, tool)),
     onError: (error) => warn(`callseal: ${describeError(error)}`),

@@ -1,6 +1,7 @@
 import { Hono } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
 import { contextOf } from '../../gate/create-gate.js'
+import type { Gate } from '../../gate/gate-api.js'
 import type { ConsoleOptions } from '../options.js'
 import { Problem } from '../problem.js'
 import type { Door } from '../sign-in/door.js'
@@ -11,8 +12,13 @@ import type { Session } from './shapes.js'
 import { sheetOf } from './tools.js'
 import { demand, type SignedIn, viewersUnder } from './viewer.js'
 
-export function apiRoutes(options: ConsoleOptions, door: Door, report: (error: unknown) => undefined): Hono<SignedIn> {
-  const { gate, describeRules } = options
+export function apiRoutes(
+  gate: Gate,
+  options: ConsoleOptions,
+  door: Door,
+  report: (error: unknown) => undefined,
+): Hono<SignedIn> {
+  const { describeRules } = options
   const { now = Date.now, unsafeObserveOnly = false } = contextOf(gate).options
   const viewerOf = viewersUnder(options.access)
   const tooLarge = () => {

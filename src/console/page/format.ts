@@ -19,7 +19,7 @@ export const number = (value: number): string => value.toLocaleString('en')
 export const count = (value: number, noun: string): string => `${number(value)} ${noun}${value === 1 ? '' : 's'}`
 
 /** Rounded down, so that it never promises more time than there is. */
-export function roughly(ms: number): string {
+function roughly(ms: number): string {
   const [unit, size] = UNITS.find(([, size]) => ms >= size * (size > 3_600_000 ? 2 : 1)) ?? UNITS[3]
   return count(Math.max(0, Math.floor(ms / size)), unit)
 }

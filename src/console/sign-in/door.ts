@@ -1,5 +1,6 @@
 import { type Context, Hono } from 'hono'
 import { contextOf } from '../../gate/create-gate.js'
+import type { Gate } from '../../gate/gate-api.js'
 import { refuseStrayKeys } from '../../gate/options.js'
 import { type Actor, trustActor } from '../../tool/actor.js'
 import { CallsealError } from '../../tool/errors.js'
@@ -21,7 +22,8 @@ export interface Door {
 const OPEN_ID_KEYS = ['issuer', 'clientId', 'clientSecret', 'scope', 'actor', 'sessionSecret']
 
 export function doorOf(
-  { gate, signIn, signInUrl }: ConsoleOptions,
+  gate: Gate,
+  { signIn, signInUrl }: ConsoleOptions,
   site: Site,
   report: (error: unknown) => void,
 ): Door {

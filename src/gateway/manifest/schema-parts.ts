@@ -7,6 +7,7 @@ export const text = z.string().min(1, 'must not be empty')
 export const count = z.int().min(1)
 export const milliseconds = (least: number, most = TEN_YEARS_MS) => z.int().min(least).max(most)
 
+/** @alias */
 export const expression = text
 
 /** A list, or its only item. */

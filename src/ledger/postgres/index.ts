@@ -7,18 +7,21 @@ import { DEFAULT_SCHEMA, openPool } from './pool.js'
 import { prepareLedger, quotedSchema } from './schema.js'
 import { optimisticTransactions } from './transactions.js'
 
+/** A `pg.Pool`. It is spelt out so that the types need no `@types/pg`. */
+type PoolLike = { readonly idleCount: number; connect(): Promise<unknown> }
+
 /**
  * A ledger on PostgreSQL 15 or later, which many machines can share. It connects, and creates its schema, on first
  * use. The schema is `callseal`, unless the option or the URL's `schema` parameter names another. A pool that you
  * pass stays yours: closing the store does not end it.
  */
-export function postgresStore(database: string | Pool, options: { readonly schema?: string } = {}): Store {
+export function postgresStore(database: string | PoolLike, options: { readonly schema?: string } = {}): Store {
   const ownsPool = typeof database === 'string'
   // A lone client would run every tenant's transactions in one session.
   if (!ownsPool && typeof database?.idleCount !== 'number') {
     throw new CallsealError('invalid_option', 'postgresStore needs a postgres:// URL or a pg.Pool.')
   }
-  const { pool, schema: named } = ownsPool ? openPool(database) : { pool: database, schema: undefined }
+  const { pool, schema: named } = ownsPool ? openPool(database) : { pool: database as Pool, schema: undefined }
   const schema = quotedSchema(options.schema ?? named ?? DEFAULT_SCHEMA)
   const transact = optimisticTransactions(pool, schema)
   let prepared: Promise<void> | undefined
