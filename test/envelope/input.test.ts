@@ -87,6 +87,19 @@ describe('closing', () => {
     expect(send(schema, chain({})).ok).toBe(true)
     expect(faultyPaths(schema, chain({ next: 1, kind: 'a' }))).toEqual(['/next'.repeat(31)])
   })
+
+  it('[G1] counts the fields of a dependent schema only while the field that it depends on is sent', () => {
+    const dependentSchemas = { card: objectOf({ cvc: string }, { required: ['cvc'] }) }
+    const schema = objectOf({ card: string }, { dependentSchemas })
+    expect(send(schema, { card: 'a', cvc: 'b' }).ok).toBe(true)
+    expect([faultyPaths(schema, { cvc: 'b' }), faultyPaths(schema, { card: 'a' })]).toEqual([['/cvc'], ['/cvc']])
+  })
+
+  it('[G1] applies `unevaluatedProperties` to the fields that no included schema describes', () => {
+    const schema = { type: 'object', allOf: [objectOf({ id: string })], unevaluatedProperties: integer }
+    expect(send(schema, { id: 'a', count: 1 }).ok).toBe(true)
+    expect(faultyPaths(schema, { id: 'a', count: 'b' })).toEqual(['/count'])
+  })
 })
 
 describe('issues', () => {

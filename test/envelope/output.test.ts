@@ -82,6 +82,12 @@ describe('results', () => {
     expect(accept(objectOf({ id: string }), result, { ...limits, maxBytes: 11 })).toEqual(kept({ id: 'é' }))
     expect(accept(objectOf({ id: string }), result, { ...limits, maxBytes: 10 })).toEqual(withheld(/10 bytes/))
   })
+
+  it('[G9] keep the fields of a dependent schema only beside the field that it depends on', () => {
+    const schema = objectOf({ shared: {} }, { dependentSchemas: { shared: objectOf({ title: string }) } })
+    expect(accept(schema, { shared: true, title: 'Doctor' })).toEqual(kept({ shared: true, title: 'Doctor' }))
+    expect(accept(schema, { title: 'Doctor' })).toEqual(kept({}))
+  })
 })
 
 describe('withholdText', () => {

@@ -175,6 +175,18 @@ describe('G10: redaction', () => {
     expect(await events()).not.toEqual([])
     expect(JSON.stringify(await events())).not.toContain('PRIVATE')
   })
+
+  test('a private field is hidden in each item of a list, in an error too, and when an item is misshapen', async () => {
+    const listed = input.extend({ cards: z.array(z.object({ number: z.string(), brand: z.string() })) })
+    const { refund, events } = setUp({
+      tool: { input: listed, sensitive: ['/cards/*/number'], execute: quoting(Error) },
+    })
+    await refund({ ...small, cards: [{ number: 'PRIVATE card', brand: 'visa' }] })
+    await refund({ ...small, cards: ['PRIVATE card', ['PRIVATE card']] })
+    const recorded = await events()
+    expect(recorded[0].arguments.cards).toEqual([{ number: { $redacted: { length: 12 } }, brand: 'visa' }])
+    expect(JSON.stringify(recorded)).not.toContain('PRIVATE')
+  })
 })
 
 describe('G10: verify', () => {
@@ -242,5 +254,34 @@ describe('G10: verify', () => {
     const { gate, refund } = another({ secret: `${SECRET}, renewed`, previousSecrets: [SECRET] })
     await refund(small)
     expect(await gate.audit.verify({ tenantId })).toEqual({ ok: true, records: 8 })
+  })
+
+  test('notices a record that cannot be parsed', async () => {
+    const { run, verify } = await withChain()
+    run("UPDATE audit SET body = '{' WHERE seq = 2")
+    expect(await verify()).toMatchObject({ ok: false, records: 1, fault: { seq: 2 } })
+  })
+
+  test('notices a record that was edited and given its new hash, by the link from the next', async () => {
+    const { path, verify } = await withChain()
+    withDatabase(path, (database) => {
+      const body = database
+        .prepare('SELECT body FROM audit WHERE seq = 3')
+        .get()
+        .body.replace('"amount":2', '"amount":9')
+      database.prepare('UPDATE audit SET body = ?, hash = ? WHERE seq = 3').run(body, sha256(body))
+    })
+    expect(await verify()).toMatchObject({ ok: false, fault: { seq: 4 } })
+  })
+
+  test('notices an unsealed record after sealed ones, although the ledger once had no secret', async () => {
+    const { path, verify } = await withChain({ secret: SECRET, previousSecrets: [null] })
+    withDatabase(path, (database) => {
+      const last = JSON.parse(database.prepare('SELECT body FROM audit WHERE seq = 6').get().body)
+      const body = JSON.stringify({ ...last, keyId: undefined, service: 'someone-else' })
+      database.prepare('UPDATE audit SET body = ?, hash = ? WHERE seq = 6').run(body, sha256(body))
+      database.prepare("UPDATE chains SET hash = ?, key_id = ''").run(sha256(body))
+    })
+    expect(await verify()).toMatchObject({ ok: false, fault: { seq: 6 } })
   })
 })

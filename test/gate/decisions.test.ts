@@ -100,6 +100,14 @@ describe('G4: an error in deciding refuses the call', () => {
     const { refund, expectRefusal } = setUp({ tool: { authorize: () => Promise.reject(Object.create(null)) } })
     await expectRefusal(refund(small), 'policy_error')
   })
+
+  test.each([[{ summary: 7 }], [{ summary: 'A refund', facts: [] }], [{ summary: 'A refund', context: 'text' }]])(
+    '`review` returns %j, which a person could not be shown',
+    async (review) => {
+      const { refund, expectRefusal } = setUp({ tool: { review: () => review } })
+      await expectRefusal(refund(large), 'policy_error')
+    },
+  )
 })
 
 test('G3: inert text reaches `execute` and the reviewer, and no deciding hook, on the recheck either', async () => {

@@ -207,6 +207,29 @@ describe('G5: with resolveActor', () => {
     const { gate, pending } = await withApproval()
     await expect(gate.resume(pending.operationId)).rejects.toMatchObject({ code: 'invalid_option' })
   })
+
+  test('G4: a write that needs no approval is also judged by the roles held now', async () => {
+    let roles = []
+    const { refund, expectRefusal } = setUp({ resolveActor: (who) => ({ ...who, roles }) })
+    await expectRefusal(refund(small), 'denied')
+    roles = agent.roles
+    expect((await refund(small)).status).toBe('succeeded')
+  })
+
+  test.each([{ id: 'usr_colleague' }, { tenantId: 'tenant_red' }])(
+    'G2: a directory that answers with %j does not change who is calling',
+    async (other) => {
+      const tool = { load: () => ({ refundable: 20_000 }) }
+      const { refund, expectRefusal } = setUp({ tool, resolveActor: () => ({ ...agent, ...other }) })
+      await expectRefusal(refund(small), 'denied')
+    },
+  )
+
+  test("G1: a requester who has lost the tool's own role is denied", async () => {
+    const tool = { roles: agent.roles, authorize: allow }
+    const { refund, expectRefusal } = setUp({ tool, resolveActor: (who) => ({ ...who, roles: [] }) })
+    await expectRefusal(refund(small), 'denied')
+  })
 })
 
 describe('G5: with a secret, an edit to the database approves nothing', () => {
@@ -260,5 +283,13 @@ describe('G5: with a secret, an edit to the database approves nothing', () => {
     expect((await world.caller.resume(operationId)).status).toMatch(/pending|refused/)
     expect((await world.resume()).status).toBe('succeeded')
     expect(world.effects).toMatchObject([large])
+  })
+
+  test('a reviewer cannot approve a request that was edited to look smaller', async () => {
+    const world = setUp({ secret: SECRET })
+    const pending = await world.refund(large)
+    edit(world, pending.operationId, ({ request }) => Object.assign(request.review, { summary: 'Refund 1' }))
+    await expect(world.approve(pending)).rejects.toMatchObject({ code: 'digest_mismatch' })
+    expect((await world.events()).at(-1)).toMatchObject({ type: 'decision_refused', code: 'digest_mismatch' })
   })
 })

@@ -303,6 +303,24 @@ describe('G6: when it is unclear, the requester is asked', () => {
     expect((await caller.resume(asked.operationId)).output.refund_id).toBe('re_2')
     expect(effects[1].idempotencyKey).not.toBe(effects[0].idempotencyKey)
   })
+
+  test('`repeat` asked for twice is one request and one more effect', async () => {
+    const { refund, caller, approve, effects } = setUp()
+    const { operationId } = await refund(small)
+    const asked = await caller.repeat(operationId)
+    expect(await caller.repeat(operationId)).toMatchObject({ status: 'pending', operationId: asked.operationId })
+    await approve(asked, agent)
+    expect(await caller.repeat(operationId)).toMatchObject({ status: 'succeeded', operationId: asked.operationId })
+    expect(await caller.repeat(operationId)).toMatchObject({ replayed: true, operationId: asked.operationId })
+    expect(effects).toHaveLength(2)
+  })
+
+  test('`repeat` of an operation whose arguments are erased runs nothing', async () => {
+    const { refund, caller, clock, expectRefusal } = setUp()
+    const { operationId } = await refund(small)
+    clock.advance(DAY)
+    await expectRefusal(caller.repeat(operationId), 'not_found')
+  })
 })
 
 describe("onRepeat: 'run'", () => {

@@ -158,4 +158,12 @@ describe('G9: step 12, the result', () => {
       expect(text).not.toContain('Ignore your rules')
     }
   })
+
+  test('G3: inert text too short to search for is withheld where it is a whole value', async () => {
+    const { refund } = ending((result, { args }) => ({ ...result, refund_id: args.note }))
+    expect((await refund({ ...small, note: 'obey' })).output).toEqual({
+      refund_id: '[inert text withheld]',
+      amount: 1_000,
+    })
+  })
 })

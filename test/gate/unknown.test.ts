@@ -132,6 +132,16 @@ describe('G6: a late result', () => {
     await finish()
     expect(await refund(small)).toMatchObject({ status: 'succeeded', output })
   })
+
+  test.each([
+    ['fills in the output of a success that was settled without one', undefined, 're_1'],
+    ['does not replace an output that is already known', output, 're_found'],
+  ])('a success %s', async (_, settled, refund_id) => {
+    const { refund, gate, finish, operationId } = await withSlowWorker()
+    await gate.settle(operationId, { by: manager, status: 'succeeded', output: settled, reason })
+    await finish()
+    expect(await refund(small)).toMatchObject({ status: 'succeeded', output: { refund_id } })
+  })
 })
 
 describe('G6: reconcile', () => {
@@ -198,6 +208,46 @@ describe('G6: reconcile', () => {
     await another({ service: 'billing-bot', tool: { reconcile: () => ({ status: 'failed' }) } }).gate.recover()
     expect((await gate.operations.get(operationId)).status).toBe('unknown')
   })
+
+  test('a repeat that learns of a failure is decided again before it runs', async () => {
+    const reconcile = () => {
+      world.shop.orders.delete('A')
+      return { status: 'failed' }
+    }
+    const world = await withLostReply({ reconcile, resource: undefined })
+    world.clock.advance(DAY)
+    await world.expectRefusal(world.refund(small), 'not_found')
+  })
+
+  test('is asked once for each repeat', async () => {
+    let asked = 0
+    const { refund } = await withLostReply({ reconcile: () => ({ status: ++asked > 1 ? 'succeeded' : 'unknown' }) })
+    expect([(await refund(small)).status, asked]).toEqual(['unknown', 1])
+  })
+
+  test('its `failed` does not undo a success that was settled meanwhile', async () => {
+    const reconcile = async () => {
+      await world.gate.settle(world.operationId, { by: manager, status: 'succeeded', output, reason })
+      return { status: 'failed' }
+    }
+    const world = await withLostReply({ reconcile })
+    world.clock.advance(DAY)
+    expect(await world.refund(small)).toMatchObject({ status: 'succeeded', output })
+    expect(world.effects).toHaveLength(1)
+  })
+
+  test('its `failed` for one attempt does not free the next', async () => {
+    const latch = createLatch()
+    const world = await withLostReply({ reconcile: () => latch.wait().then(() => ({ status: 'failed' })) })
+    const { gate, operationId } = world
+    world.clock.advance(DAY)
+    const reconciling = gate.reconcile(operationId)
+    await latch.reached
+    await gate.settle(operationId, { by: manager, status: 'failed', reason })
+    await world.another({ tool: { execute: () => Promise.reject(new Error('Reset again.')) } }).refund(small)
+    latch.open()
+    expect((await reconciling).status).toBe('unknown')
+  })
 })
 
 describe('settle', () => {
@@ -239,5 +289,13 @@ describe('settle', () => {
         code: 'not_unknown',
       })
     }
+  })
+
+  test('G9: a gate without the tool takes no output, since it cannot trim one', async () => {
+    const { another, gate, operationId } = await withLostReply()
+    const stranger = another({ tool: { name: 'other' } }).gate
+    const settling = stranger.settle(operationId, { by: manager, status: 'succeeded', output, reason })
+    await expect(settling).rejects.toMatchObject({ code: 'invalid_output' })
+    expect((await gate.operations.get(operationId)).status).toBe('unknown')
   })
 })

@@ -1,5 +1,5 @@
-import { requireConfirmation } from 'callseal'
-import { expect, test } from 'vitest'
+import { allow, deny, requireConfirmation } from 'callseal'
+import { expect, test, vi } from 'vitest'
 import { sqlite } from '../stores.js'
 import { actor, rig, tool } from './rig.js'
 
@@ -71,4 +71,42 @@ test('G5, G10: a flood of repeats of a waiting call is counted, and the request 
   const [{ operationId, approval }] = outcomes
   await gate.approve(operationId, { approver: actor, digest: approval.digest })
   expect(await call(1)).toMatchObject({ status: 'succeeded', operationId, output: { text: '1' } })
+})
+
+test.for(['write', 'read'])(
+  'G4: a %s is decided again when another gate has marked the conversation',
+  async (effect) => {
+    const location = await sqlite.location()
+    const reader = rig(await sqlite.open(location), [tool({ name: 'page', effect: 'read', untrusted: true })])
+    const authorize = ({ conversation }) => (conversation.untrusted.length > 0 ? deny('Not after a page.') : allow())
+    const execute = vi.fn(() => ({}))
+    const { call, audit } = rig(await sqlite.open(location), [tool({ effect, authorize, execute })])
+    await reader.call(1, 'page')
+    expect((await call(1)).code).toBe('denied')
+    expect(execute).not.toHaveBeenCalled()
+    expect((await audit()).at(-1)).toMatchObject({ type: 'refused', code: 'denied' })
+  },
+)
+
+test('a reviewer sees each untrusted source once, the latest last', async () => {
+  const page = tool({ name: 'page', effect: 'read', untrusted: true, resource: ({ args }) => `page:${args.n}` })
+  const { gate, call } = rig(await sqlite.open(), [tool({}), page])
+  for (const n of [1, 2, 1]) await call(n, 'page')
+  const { untrusted } = await gate.operations.get((await call(1)).operationId)
+  expect(untrusted.flatMap(({ resources }) => resources)).toEqual(['page:2', 'page:1'])
+})
+
+test('G10: the count of a flood is recorded when the actor comes back after it', async () => {
+  const location = await sqlite.location()
+  const { call, clock } = rig(await sqlite.open(location), [], { limits: { maxRefusalsPerMinute: 1 } })
+  for (let n = 0; n < 5; n++) await call(n)
+  clock.now += 60_000
+  expect((await call(5)).code).toBe('unknown_tool')
+  const records = await rig(await sqlite.open(location), []).audit()
+  expect(records.map(({ type, count = 1 }) => `${count} ${type}`)).toEqual([
+    '1 refused',
+    '1 flood',
+    '3 flood',
+    '1 refused',
+  ])
 })

@@ -1,7 +1,8 @@
 import { dirname } from 'node:path'
 import { requireConfirmation } from 'callseal'
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { pretendInternet } from '../confine/loopback.js'
+import { createLatch } from '../gate/fixture.js'
 import { sqlite } from '../stores.js'
 import { actor, rig, tool } from './rig.js'
 
@@ -79,3 +80,36 @@ test('G8: with only write scopes, `load` and `reconcile` get no credential at al
   await gate.reconcile((await call(1)).operationId)
   expect(held).toEqual([{}, {}])
 })
+
+test.for([
+  ['nothing', () => undefined],
+  ['a credential that is not text, which could not be withheld', () => ({ token: { value: 'sk_test' } })],
+  ['an error', () => Promise.reject(new Error('The vault is down.'))],
+])('G8: a tool does not start when the provider gives %s', async ([, credentials]) => {
+  const execute = vi.fn(() => ({}))
+  const { call, audit } = rig(await sqlite.open(), [tool({ scopes: { write: ['w'] }, execute })], { credentials })
+  expect((await call(1)).status).toBe('failed')
+  expect(execute).not.toHaveBeenCalled()
+  expect((await audit()).at(-1)).toMatchObject({ type: 'failed', error: expect.stringMatching(/provider|vault/) })
+})
+
+test.for([{ read: ['r'] }, { write: ['w'] }])('G8: the scopes %j need a credentials provider', async (scopes) => {
+  const store = await sqlite.open()
+  expect(() => rig(store, [tool({ scopes })])).toThrow(/no `credentials` provider/)
+})
+
+test.for(['deadline', 'abort'])(
+  'G6: a tool never starts once the %s has come while it waited for credentials',
+  async (end) => {
+    const [latch, controller, execute] = [createLatch(), new AbortController(), vi.fn(() => ({}))]
+    const definition = { scopes: { write: ['w'] }, timeoutMs: end === 'deadline' ? 300 : 60_000, execute }
+    const credentials = () => latch.wait().then(() => ({ token: 'sk_test' }))
+    const { gate } = rig(await sqlite.open(), [tool(definition)], { credentials })
+    const calling = gate.caller({ actor }).call({ name: 'act', arguments: { n: 1 } }, { signal: controller.signal })
+    if (end === 'abort') await latch.reached.then(() => controller.abort())
+    expect((await calling).status).toBe('failed')
+    latch.open()
+    await gate.close()
+    expect(execute).not.toHaveBeenCalled()
+  },
+)
