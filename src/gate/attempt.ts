@@ -47,5 +47,13 @@ export function attemptOf(
     duplicate,
     state: 'released',
     attempt: 1,
+    // Named now, since V8 copies an object far faster when the copy adds no field.
+    request: undefined,
+    lease: undefined,
+    dispatch: undefined,
+    ending: undefined,
+    lateSuccess: undefined,
+    handingUntil: undefined,
+    deliveredAt: undefined,
   }
 }

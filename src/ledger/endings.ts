@@ -18,7 +18,7 @@ function end(workspace: Workspace, operation: Operation, ending: Ending, detail:
   return workspace.save({
     ...operation,
     state,
-    ending: { ...ending, at: workspace.now, seq: workspace.head.seq },
+    ending: { at: workspace.now, seq: workspace.head.seq, ...ending },
     lease: undefined,
     deliveredAt: undefined,
     handingUntil: undefined,

@@ -1,16 +1,23 @@
-import { hash, randomUUID } from 'node:crypto'
+import { hash, randomBytes } from 'node:crypto'
 
-let lastTime = 0
+const RANDOM_DIGITS = 18
+
+let time = 0
+let timeDigits = ''
 let counter = 0
+// Drawn in bulk, since one draw costs as much as checking a call.
+let random = ''
 
 /** 32 hex digits, which makes a W3C trace id. Time comes first, so that new rows sit together in an index. */
 export function newId(): string {
-  const time = Date.now()
-  counter = time === lastTime ? (counter + 1) % 0x1000 : 0
-  lastTime = time
-  const random = randomUUID()
-  const order = time.toString(16).padStart(11, '0') + counter.toString(16).padStart(3, '0')
-  return order + random.slice(0, 6) + random.slice(24)
+  const now = Date.now()
+  counter = now === time ? (counter + 1) % 0x1000 : 0
+  if (now !== time) timeDigits = now.toString(16).padStart(11, '0')
+  time = now
+  random ||= randomBytes(RANDOM_DIGITS * 128).toString('hex')
+  const tail = random.slice(0, RANDOM_DIGITS)
+  random = random.slice(RANDOM_DIGITS)
+  return timeDigits + counter.toString(16).padStart(3, '0') + tail
 }
 
 export const newOperationId = (): string => `op_${newId()}`

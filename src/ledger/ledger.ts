@@ -1,6 +1,7 @@
 import type { AuditEntry } from './audit-event.js'
 import type { Keyring } from './keyring.js'
 import type { Operation } from './operation.js'
+import { RecentOperations } from './recent-operations.js'
 import type { Found, Store, Wanted } from './store.js'
 import { Unfetched, Workspace } from './workspace.js'
 
@@ -25,6 +26,7 @@ export class Ledger {
 
   readonly #queues = new Map<string, Step[]>()
   readonly #draining = new Set<Promise<void>>()
+  readonly #recent = new RecentOperations()
   #starting: string[] = []
 
   constructor(
@@ -79,15 +81,17 @@ export class Ledger {
   /** Commits all the steps or none. Returns those that must be run again. */
   async #attempt(tenantId: string, steps: Step[]): Promise<Step[]> {
     const fetched = { operations: new Set<string>(), tags: new Set<string>(), slots: new Set<string>() }
-    for (const { operations = [], tags = [], slots = [] } of steps.flatMap((step) => step.wanted)) {
-      for (const id of operations) fetched.operations.add(id)
-      for (const tag of tags) fetched.tags.add(tag)
-      for (const name of slots) fetched.slots.add(name)
+    for (const step of steps) {
+      for (const { operations, tags, slots } of step.wanted) {
+        if (operations) for (const id of operations) fetched.operations.add(id)
+        if (tags) for (const tag of tags) fetched.tags.add(tag)
+        if (slots) for (const name of slots) fetched.slots.add(name)
+      }
     }
 
     let run: { workspace: Workspace; values: unknown[]; thrown: Map<Step, unknown> } | undefined
     const decide = (found: Found) => {
-      const workspace = new Workspace(tenantId, this.keyring, fetched, found, this.now)
+      const workspace = new Workspace(tenantId, this.keyring, fetched, found, this.#recent, this.now)
       const thrown = new Map<Step, unknown>()
       const values = steps.map((step) => {
         try {

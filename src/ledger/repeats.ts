@@ -9,8 +9,12 @@ export type Relation =
   | { readonly is: 'conflict' }
   | { readonly is: 'new'; readonly duplicate?: Duplicate }
 
-export const lookupTags = ({ explicit, prints }: Key, conversation: string): string[] =>
-  explicit ? [keyTag(explicit)] : prints.flatMap(({ core }) => [callTag(core), callTag(core, conversation)])
+export function lookupTags({ explicit, prints }: Key, conversation: string): string[] {
+  if (explicit) return [keyTag(explicit)]
+  const tags: string[] = []
+  for (const { core } of prints) tags.push(callTag(core), callTag(core, conversation))
+  return tags
+}
 
 export const isSameCall = (one: Key, other: Key): boolean =>
   one.prints.some(({ whole }) => other.prints.some((print) => print.whole === whole))

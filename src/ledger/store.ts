@@ -43,9 +43,11 @@ export interface Found {
   readonly askedAt?: number
   readonly head: ChainHead | undefined
   /** The tenant's operations that were named, or carry a wanted tag. One may come more than once. */
-  readonly operations: readonly OperationRow[]
+  readonly operations: readonly StoredOperation[]
   readonly slots: readonly SlotRow[]
 }
+
+export type StoredOperation = Pick<OperationRow, 'id' | 'body'>
 
 export interface Changes {
   /** False when losing these changes in a power cut would be safe. */

@@ -57,6 +57,9 @@ function bindsKey(operation: Operation): boolean {
 function keyTags({ key, conversations, deliveredAt }: Operation): string[] {
   if (key.explicit) return [keyTag(key.explicit)]
   const reach = deliveredAt === undefined ? [undefined] : conversations
-  const cores = new Set(key.prints.map(({ core }) => core))
-  return [...cores].flatMap((core) => reach.map((conversation) => callTag(core, conversation)))
+  const tags: string[] = []
+  for (const [index, { core }] of key.prints.entries()) {
+    if (core !== key.prints[index - 1]?.core) for (const conversation of reach) tags.push(callTag(core, conversation))
+  }
+  return tags
 }

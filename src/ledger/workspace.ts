@@ -3,6 +3,7 @@ import { age } from './aging.js'
 import type { AuditEntry } from './audit-event.js'
 import type { Keyring } from './keyring.js'
 import { dueAt, type Operation } from './operation.js'
+import type { RecentOperations } from './recent-operations.js'
 import type { AuditRow, ChainHead, Changes, Found, SlotRow, TagRow, Wanted } from './store.js'
 import { tagsOf } from './tags.js'
 
@@ -41,15 +42,16 @@ export class Workspace {
     readonly keyring: Keyring,
     private readonly fetched: Fetched,
     found: Found,
+    private readonly recent: RecentOperations,
     now: (() => number) | undefined,
   ) {
     this.readAt = found.askedAt ?? performance.now()
     this.now = Math.floor(now?.() ?? found.clock ?? Date.now())
     this.leaseNow = found.clock ?? this.now
     this.#head = found.head ?? { seq: 0, hash: '', keyId: keyring.keyId }
-    for (const { id, body } of found.operations) {
-      if (this.#operations.has(id)) continue
-      const operation: Operation = JSON.parse(body)
+    for (const row of found.operations) {
+      if (this.#operations.has(row.id)) continue
+      const operation = recent.read(row)
       const tags = tagsOf(operation)
       this.#index(operation, tags, tags)
     }
@@ -140,7 +142,7 @@ export class Workspace {
       const { tags = [], storedTags = [] } = this.#operations.get(id) ?? {}
       for (const tag of tags) if (!storedTags.includes(tag)) addedTags.push({ tag, operationId: id })
       for (const tag of storedTags) if (!tags.includes(tag)) removedTags.push({ tag, operationId: id })
-      return { id, tenantId, state, dueAt: dueAt(operation), body: JSON.stringify(operation) }
+      return { id, tenantId, state, dueAt: dueAt(operation), body: this.recent.write(operation) }
     })
     const slots: SlotRow[] = []
     const removedSlots: string[] = []

@@ -123,4 +123,5 @@ function compile(definition: PlainDefinition, options: SchemaOptions): CompiledT
   }
 }
 
-export const fieldPath = (name: string): string => `/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`
+export const fieldPath = (name: string): string =>
+  `/${/[~/]/.test(name) ? name.replaceAll('~', '~0').replaceAll('/', '~1') : name}`

@@ -105,7 +105,7 @@ test('every look-up uses an index for more than its tenant', async () => {
   clock.advance(2 * DAY)
   await gate.recover()
 
-  const lookups = statements.filter((sql) => /\bWHERE\b/.test(sql))
+  const lookups = statements.filter((sql) => /\b(WHERE|JOIN)\b/.test(sql))
   expect(lookups.length).toBeGreaterThan(15)
   const steps = withDatabase(path, (database) =>
     lookups.flatMap((sql) =>
@@ -115,8 +115,11 @@ test('every look-up uses an index for more than its tenant', async () => {
         .map(({ detail }) => `${detail} in ${sql}`),
     ),
   )
-  expect(steps.filter((step) => /^SCAN|^SEARCH (?!chains)[^(]*\(tenant_id=\?\)/.test(step))).toEqual([])
+  // `wanted` is the list of names that is passed in, not a table.
+  expect(steps.filter((step) => /^SCAN (?!wanted VIRTUAL)|^SEARCH (?!chains)[^(]*\(tenant_id=\?\)/.test(step))).toEqual(
+    [],
+  )
   for (const column of ['trace_id', 'actor_id', 'tool', 'status', 'code']) {
-    expect(steps).toContainEqual(expect.stringContaining(`(tenant_id=? AND ${column}=? AND seq>?)`))
+    expect(steps).toContainEqual(expect.stringContaining(`(tenant_id=? AND ${column}=? AND seq>?`))
   }
 })

@@ -56,7 +56,7 @@ describeStores('a store', (kind) => {
     const store = await kind.open(location)
     expect(await read(store, { tags: ['t'], slots: ['s'] }, tenantId)).toMatchObject({
       head: { seq: 1, hash: 'hash1', keyId: '' },
-      operations: [row],
+      operations: [{ id: 'a', body }],
       slots: [value],
     })
     expect(await store.operation('a')).toEqual(row)
@@ -89,7 +89,8 @@ describeStores('a store', (kind) => {
       operations: [],
       slots: [kept],
     })
-    expect((await read(store, { tags: ['new'] })).operations).toEqual([row])
+    expect((await read(store, { tags: ['new'] })).operations).toEqual([{ id: 'a', body: '[]' }])
+    expect(await store.operation('a')).toEqual(row)
   })
 
   test('G10: commits all of a change or none, and never overwrites a record', async () => {

@@ -21,7 +21,7 @@ export const routines = (schema: string): string => `
             SELECT version, seq, hash, key_id AS "keyId" FROM ${schema}.chains WHERE tenant_id = r.tenant
           ) c) AS chain,
           ARRAY(SELECT o FROM (
-            SELECT id, tenant_id AS "tenantId", state, due_at AS "dueAt", body FROM ${schema}.operations
+            SELECT id, body FROM ${schema}.operations
             WHERE tenant_id = r.tenant AND id = ANY (r.operations || ARRAY(
               SELECT t.operation_id FROM unnest(r.tags) wanted, LATERAL (
                 SELECT operation_id FROM ${schema}.tags WHERE tenant_id = r.tenant AND tag = wanted OFFSET 0

@@ -1,8 +1,15 @@
 import type { DatabaseSync, SQLInputValue, StatementSync } from 'node:sqlite'
-import type { ChainHead, Changes, Found, OperationRow, SlotRow, Wanted } from '../store.js'
+import type { ChainHead, Changes, Found, SlotRow, StoredOperation, Wanted } from '../store.js'
 
 export const OPERATION = 'SELECT id, operations.tenant_id AS tenantId, state, due_at AS dueAt, body FROM operations'
 export const TAGGED = `${OPERATION} JOIN tags ON id = operation_id WHERE tags.tenant_id = ? AND tag = ?`
+
+// One statement for each list of names: a call into the driver costs more than a look-up.
+const EACH = 'json_each(?2) AS wanted CROSS JOIN'
+const NAMED = `SELECT o.id, body FROM ${EACH} operations AS o ON o.id = wanted.value AND tenant_id = ?1`
+const CARRYING = `SELECT o.id, body FROM ${EACH} tags ON tags.tenant_id = ?1 AND tag = wanted.value
+                  CROSS JOIN operations AS o ON o.id = operation_id`
+const SLOTS = `SELECT name, expires_at AS expiresAt, body FROM ${EACH} slots ON tenant_id = ?1 AND name = wanted.value`
 
 /** Reads and writes the ledger's rows, preparing each statement once. */
 export class Rows {
@@ -19,21 +26,22 @@ export class Rows {
   }
 
   read(tenantId: string, { operations, tags, slots }: Wanted): Found {
-    const slot = 'SELECT name, expires_at AS expiresAt, body FROM slots WHERE tenant_id = ? AND name = ?'
+    const each = <Row>(sql: string, names: readonly string[]) =>
+      names.length > 0 ? this.all<Row>(sql, tenantId, JSON.stringify(names)) : []
     return {
       head: this.all<ChainHead>('SELECT seq, hash, key_id AS keyId FROM chains WHERE tenant_id = ?', tenantId)[0],
-      operations: [
-        ...operations.flatMap((id) =>
-          this.all<OperationRow>(`${OPERATION} WHERE id = ? AND tenant_id = ?`, id, tenantId),
-        ),
-        ...tags.flatMap((tag) => this.all<OperationRow>(TAGGED, tenantId, tag)),
-      ],
-      slots: slots.flatMap((name) => this.all<SlotRow>(slot, tenantId, name)),
+      operations: [...each<StoredOperation>(NAMED, operations), ...each<StoredOperation>(CARRYING, tags)],
+      slots: each<SlotRow>(SLOTS, slots),
     }
   }
 
-  write(tenantId: string, { head, ...changes }: Changes): void {
-    if (head) this.run('INSERT OR REPLACE INTO chains VALUES (?, ?, ?, ?)', tenantId, head.seq, head.hash, head.keyId)
+  write(tenantId: string, changes: Changes): void {
+    const { head } = changes
+    if (head) {
+      const sql = `INSERT INTO chains VALUES (?, ?, ?, ?) ON CONFLICT (tenant_id)
+                   DO UPDATE SET seq = excluded.seq, hash = excluded.hash, key_id = excluded.key_id`
+      this.run(sql, tenantId, head.seq, head.hash, head.keyId)
+    }
     for (const { seq, at, traceId, actorId, tool, status, code, body, hash } of changes.audit) {
       const values = [tenantId, seq, at, traceId, actorId, tool, status, code, body, hash]
       this.run('INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)', ...values)
@@ -59,7 +67,9 @@ export class Rows {
   }
 
   #prepared(sql: string): StatementSync {
-    const statement = this.#statements.get(sql) ?? this.database.prepare(sql)
+    const known = this.#statements.get(sql)
+    if (known) return known
+    const statement = this.database.prepare(sql)
     this.#statements.set(sql, statement)
     return statement
   }

@@ -1,5 +1,5 @@
 import type { DatabaseSync } from 'node:sqlite'
-import type { Store } from '../store.js'
+import type { Changes, Store } from '../store.js'
 import { inTransaction, whenUnlocked } from './driver.js'
 import type { Rows } from './rows.js'
 
@@ -9,13 +9,34 @@ type Request = Parameters<Store['transact']>
 export function sharedTransactions(path: string, database: DatabaseSync, rows: Rows): Store['transact'] {
   let gathering: { requests: Request[]; done: Promise<void> } | undefined
 
-  function commit(requests: readonly Request[]): void {
+  /** Changes when another connection commits. */
+  const version = () => rows.all<{ data_version: number }>('PRAGMA data_version')[0]?.data_version
+
+  function commit(requests: readonly Request[], maySkipSync: boolean): void {
+    let unsynced: { tenantId: string; changes: Changes; seen: number | undefined } | undefined
     inTransaction(database, () => {
       for (const [tenantId, wanted, decide] of requests) {
         const changes = decide(rows.read(tenantId, wanted))
-        if (changes) rows.write(tenantId, changes)
+        if (changes?.durable === false && maySkipSync) unsynced = { tenantId, changes, seen: version() }
+        else if (changes) rows.write(tenantId, changes)
       }
     })
+    if (unsynced && !writeUnsynced(unsynced.tenantId, unsynced.changes, unsynced.seen)) commit(requests, false)
+  }
+
+  /** SQLite sets durability only between transactions. False if another process wrote in that gap. */
+  function writeUnsynced(tenantId: string, changes: Changes, seen: number | undefined): boolean {
+    let isCurrent = false
+    database.exec('PRAGMA synchronous = NORMAL')
+    try {
+      inTransaction(database, () => {
+        isCurrent = version() === seen
+        if (isCurrent) rows.write(tenantId, changes)
+      })
+    } finally {
+      database.exec('PRAGMA synchronous = FULL')
+    }
+    return isCurrent
   }
 
   return (...request) => {
@@ -23,7 +44,9 @@ export function sharedTransactions(path: string, database: DatabaseSync, rows: R
       const requests: Request[] = []
       const done = Promise.resolve().then(() => {
         gathering = undefined
-        return whenUnlocked(path, () => commit(requests))
+        let tries = 0
+        // Skipping the sync takes the lock twice, which is a loss once there is a queue for it.
+        return whenUnlocked(path, () => commit(requests, tries++ === 0 && requests.length === 1))
       })
       gathering = { requests, done }
     }
