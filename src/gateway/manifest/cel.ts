@@ -1,4 +1,4 @@
-import { Environment, type ParseResult } from '@marcbachmann/cel-js'
+import { type ASTNode, Environment, type ParseResult } from '@marcbachmann/cel-js'
 import type { Json } from '../../envelope/json.js'
 import { describeError } from '../../tool/errors.js'
 
@@ -22,20 +22,54 @@ function createEnvironment(): Environment {
   for (const [sign, apply] of Object.entries(ARITHMETIC)) {
     const pairs = [`double ${sign} int`, `int ${sign} double`, ...(sign === '%' ? ['double % double'] : [])]
     for (const pair of pairs) {
-      created.registerOperator(`${pair}: double`, (left, right) => {
-        const result = apply(Number(left), Number(right))
-        // Every comparison with NaN is false, which would quietly skip a `deny` or an approval.
-        if (!Number.isFinite(result)) throw new RangeError(`The result of ${sign} is not a number.`)
-        return result
-      })
+      created.registerOperator(`${pair}: double`, (left, right) => apply(Number(left), Number(right)))
     }
   }
-  return created
+  return created.registerFunction('_finite(dyn): dyn', (value) => {
+    if (typeof value !== 'number' || Number.isFinite(value)) return value
+    throw new RangeError('A calculation gave no finite number.')
+  })
 }
 
-export function parseCel(source: string): ParseResult {
+/**
+ * The expression again, with a check around each step that can give NaN, such as 0 / 0 or `double('NaN')`. Every
+ * comparison with NaN is false, which would skip a `deny` or an approval, and CEL's own operators cannot be replaced.
+ */
+function guarded(node: ASTNode): string {
+  const list = (nodes: readonly ASTNode[]) => nodes.map(guarded).join(', ')
+  switch (node.op) {
+    case 'value':
+    case 'id':
+      return node.input.slice(node.start, node.end)
+    case '.':
+    case '.?':
+      return guarded(node.args[0]) + node.op + node.args[1]
+    case '[]':
+    case '[?]':
+      return `${guarded(node.args[0])}${node.op.slice(0, -1)}${guarded(node.args[1])}]`
+    case 'call':
+      return `${node.args[0] === 'double' ? '_finite' : ''}(${node.args[0]}(${list(node.args[1])}))`
+    case 'rcall':
+      return `${guarded(node.args[1])}.${node.args[0]}(${list(node.args[2])})`
+    case 'list':
+      return `[${list(node.args)}]`
+    case 'map':
+      return `{${node.args.map((entry) => entry.map(guarded).join(': ')).join(', ')}}`
+    case '?:':
+      return `(${guarded(node.args[0])} ? ${guarded(node.args[1])} : ${guarded(node.args[2])})`
+    case '!_':
+    case '-_':
+      return `(${node.op[0]}${guarded(node.args)})`
+    default:
+      return `${node.op in ARITHMETIC ? '_finite' : ''}(${node.args.map(guarded).join(` ${node.op} `)})`
+  }
+}
+
+/** `written` is for inspection, and `run` for evaluation. */
+export function parseCel(source: string): { written: Pick<ParseResult, 'ast' | 'check'>; run: ParseResult } {
   environment ??= createEnvironment()
-  return environment.parse(source)
+  const written = environment.parse(source)
+  return { written, run: environment.parse(guarded(written.ast)) }
 }
 
 /** CEL's own message draws an arrow over several lines. */

@@ -88,16 +88,17 @@ export class Expressions {
 
   #check(source: string, path: Path, scope: Scope, kind: keyof typeof KINDS) {
     const fail = (message: string) => this.report(path, message)
-    let run: ReturnType<typeof parseCel>
+    let parsed: ReturnType<typeof parseCel>
     try {
-      run = parseCel(source)
+      parsed = parseCel(source)
     } catch (error) {
       const advice = HABITS.find(([habit]) => habit.test(source))?.[1] ?? ` Text needs quotes of its own: "'text'".`
       fail(`This is not valid CEL: ${summaryOf(error)}.${advice}`)
       return { run: () => undefined, variables: [] }
     }
-    const { faults, reads, unguarded, result } = inspectCel(run.ast, scope)
-    const { error, type = 'dyn' } = run.check()
+    const { written, run } = parsed
+    const { faults, reads, unguarded, result } = inspectCel(written.ast, scope)
+    const { error, type = 'dyn' } = written.check()
     for (const fault of faults) fail(fault)
     if (error && faults.length === 0) fail(`This is not valid CEL: ${summaryOf(error)}.`)
 
