@@ -1,5 +1,6 @@
 import { isJsonObject, type Json, type JsonObject, shorten } from '../envelope/json.js'
 import { shareOutput } from '../envelope/output.js'
+import { withoutRounded } from './rounded.js'
 import type { UpstreamResult, UpstreamTool } from './upstream.js'
 
 /** What every gateway tool returns from `execute` and `reconcile`. */
@@ -22,7 +23,7 @@ const AS_IT_CAME: ResultShape = {
     properties: { content: { type: 'array' }, structuredContent: {} },
     required: ['content'],
   }),
-  outputOf: ({ content, structuredContent }) => ({ content, structuredContent }),
+  outputOf: ({ content, structuredContent }) => ({ content, structuredContent: withoutRounded(structuredContent) }),
 }
 
 /**
@@ -45,7 +46,7 @@ export function shapeOfResult(tool: UpstreamTool, keep?: JsonObject): ResultShap
     },
     outputOf: (result) => ({
       content: keep ? [] : result.content.filter(({ type }) => type !== 'text'),
-      structuredContent: dataOf(result),
+      structuredContent: withoutRounded(dataOf(result)),
     }),
   }
 }

@@ -22,6 +22,9 @@ describe('conditions', () => {
     'args.amount * 2 + 1 == 21 && 100 - args.amount == 90',
     'args.amount / 4 == 2.5 && args.amount % 3 == 1',
     'size(args.id) * args.amount == 20',
+    '20 - (args.amount - 4) == 14 && -(args.amount + 1) == -11 && (args.amount + 2) / (1 + 2) == 4 && 7 / 2 == 3',
+    "(args.amount > 5 ? args.id + 'x' : '').size() == 3 && {'a': [1, (2)]}['a'][1] == 2 && !(true && false)",
+    "cel.bind(half, args.amount / 2, half > 0.0000000001) && args[?'note'].orValue(r'\\d') == '\\\\d' // a remark",
     "actor.attributes.region == 'eu' && size(conversation.untrusted) == 0",
     "args.?currency.orValue('EUR') == 'EUR'",
     "!has(args.files) || args.files.all(file, file.path.endsWith('.txt'))",
@@ -80,6 +83,16 @@ describe('conditions', () => {
   test.for(["args.currency == 'USD'", 'actor.attributes.region', '(args.amount - 10) / 0 > 1'])(
     'G4: %s cannot be decided, so the call is refused',
     (condition) => expectRefusal(serve(refundWith(`deny: ${condition}`)), {}, 'policy_error'),
+  )
+
+  test.for([
+    ['args.amount / args.amount > 0.5', { amount: 0 }],
+    ['[args.amount].exists(each, (each + each) / (each - each) > 0.5)', { amount: 0 }],
+    ['args.amount * args.amount - args.amount * args.amount > 5', { amount: 1e200 }],
+    ['double(args.id) > 5000', { id: 'NaN' }],
+    ['double(args.id) > 5000', { id: '-Infinity' }],
+  ])('G4: %s is no number for %j, which skips no approval', ([when, args]) =>
+    expectRefusal(serve(refundWith(`approval: { when: "${when}", roles: manager }`)), args, 'policy_error'),
   )
 
   test('an optional field that is read untested gives a warning', () => {
@@ -323,5 +336,41 @@ describe("a server's definitions", () => {
     expect(build('later: { effect: read, optional: true }').withheld).toEqual([
       { name: 'later', reason: 'The server does not list it.' },
     ])
+  })
+})
+
+describe('an integer past 2^53 from a server, which parsing has rounded', () => {
+  const text = '{"balance":50,"seen":9007199254740993}'
+  const asText = { content: [{ type: 'text', text }] }
+  const asBoth = { ...asText, structuredContent: JSON.parse(text) }
+  const withheld = { balance: 50, seen: '[integer too large to hold exactly]' }
+
+  test.for([
+    ['', asBoth, { ...asText, structuredContent: withheld }],
+    ['keep: [balance, seen]', asText, { content: [], structuredContent: withheld }],
+    ['keep: [balance]', asBoth, { content: [], structuredContent: { balance: 50 } }],
+  ])('G9: never reaches the model (%s)', async ([rule, answer, output]) => {
+    const shop = serve(refundWith(rule), { answers: { refund: () => answer } })
+    expect((await shop.refund()).output).toEqual(output)
+  })
+
+  test('G9: withholds a result whose schema promises a number there', async () => {
+    const definitions = [{ ...SHOP[1], outputSchema: object({ seen: { type: 'integer' } }) }]
+    const shop = serve(refundWith(''), { definitions, answers: { refund: () => asBoth } })
+    expect(await shop.refund()).toMatchObject({ status: 'succeeded', code: 'output_withheld' })
+  })
+
+  test.for(['facts.seen == 9007199254740993', 'facts.exists(key, facts[key] == 9007199254740993)'])(
+    'G4: decides nothing in %s',
+    (condition) => {
+      const shop = serve(refundWith(`${LOAD}\ndeny: ${condition}`), { answers: { get_order: () => asBoth } })
+      return expectRefusal(shop, {}, 'policy_error')
+    },
+  )
+
+  test('does not stop a rule on another fact, and is not shown to the reviewer', async () => {
+    const shop = serve(refundWith(`${LOAD}\nconfirm: facts.balance > 5`), { answers: { get_order: () => asText } })
+    const { approval } = await shop.gate.operations.get((await shop.refund()).operationId)
+    expect(approval.review.context).toEqual(withheld)
   })
 })

@@ -1,5 +1,7 @@
 import type { Json, JsonObject, Path } from '../../envelope/json.js'
+import { holdsRounded } from '../rounded.js'
 import { jsonOf, parseCel, summaryOf } from './cel.js'
+import { valuesAt } from './fields.js'
 import { inspectCel, type Scope } from './inspect-cel.js'
 import type { Report } from './mistakes.js'
 
@@ -75,11 +77,16 @@ export class Expressions {
   }
 
   #compile<Value>(source: string, path: Path, scope: Scope, kind: keyof typeof KINDS, accept: (value: Json) => Value) {
-    const { run, variables } = this.#check(source, path, scope, kind)
+    const { run, variables, reads } = this.#check(source, path, scope, kind)
+    // The gate refuses arguments that would be rounded. All else was parsed by others.
+    const parsedElsewhere = reads.filter(([variable]) => variable !== 'args')
     return (context: object): Value => {
       try {
         // Only what it names is handed over, since a look at `spent` makes calls take turns.
-        return accept(jsonOf(run(Object.fromEntries(variables.map((name) => [name, Reflect.get(context, name)])))))
+        const given = Object.fromEntries(variables.map((name) => [name, Reflect.get(context, name)]))
+        const rounded = parsedElsewhere.find((chain) => holdsRounded(valuesAt(given, chain)))
+        if (rounded) throw new RangeError(`\`${rounded.join('.')}\` has an integer too large to hold exactly.`)
+        return accept(jsonOf(run(given)))
       } catch (cause) {
         throw new Error(`${path.join('.')}: ${summaryOf(cause)}`, { cause })
       }
@@ -94,7 +101,7 @@ export class Expressions {
     } catch (error) {
       const advice = HABITS.find(([habit]) => habit.test(source))?.[1] ?? ` Text needs quotes of its own: "'text'".`
       fail(`This is not valid CEL: ${summaryOf(error)}.${advice}`)
-      return { run: () => undefined, variables: [] }
+      return { run: () => undefined, variables: [], reads: [] }
     }
     const { written, run } = parsed
     const { faults, reads, unguarded, result } = inspectCel(written.ast, scope)
@@ -114,6 +121,6 @@ export class Expressions {
       this.warn(path, `\`${name}\` is optional, and a call without it can fail this rule. Test it with has(${name}).`)
     }
     this.reads.push(...reads)
-    return { run, variables: Object.keys(scope).filter((name) => source.includes(name)) }
+    return { run, reads, variables: Object.keys(scope).filter((name) => source.includes(name)) }
   }
 }

@@ -1,6 +1,7 @@
 import { isJsonObject, type Json } from '../../envelope/json.js'
 import { allow, deny, requireApproval, requireConfirmation } from '../../tool/decision.js'
 import type { PlainDefinition } from '../../tool/definition.js'
+import { withoutRounded } from '../rounded.js'
 import { dataScopeOf } from './data-scope.js'
 import { ACTOR, CONVERSATION, type Entry, spentField } from './entry.js'
 import { valuesAt } from './fields.js'
@@ -96,7 +97,7 @@ function reviewOf({ written, expressions, server, definition }: Entry, scope: Sc
   const namedFacts = named && expressions.values(named, ['review', 'facts'], scope)
 
   return (context) => {
-    const loaded = context.facts as Json | undefined
+    const loaded = withoutRounded(context.facts as Json | undefined)
     const readFacts = read.map((steps) => {
       const values = valuesAt(loaded, steps).map((value) => value ?? null)
       return [steps.join('.') || 'facts', values.length === 1 && !steps.includes('*') ? values[0] : values]
