@@ -15,11 +15,13 @@ servers:
       # The server also has delete_customer. It is not listed, so the model cannot see or call it.
       get_order:
         effect: read
+        narrow: { properties: { order_id: { maxLength: 16 } } }
         keep: [order_id, total_minor, refundable, currency]
 
       refund_order:
         effect: write
         onRepeat: replay
+        narrow: { properties: { order_id: { maxLength: 16 }, customer_note: { maxLength: 500 } } }
         inert: [customer_note]
         idempotencyField: request_id
         resource: args.order_id
@@ -40,5 +42,6 @@ servers:
       save_report:
         effect: write
         onRepeat: run
+        narrow: { properties: { path: { maxLength: 4096 }, text: { maxLength: 100000 } } }
         paths: { path: [./reports] }
         confirm: true

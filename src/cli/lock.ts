@@ -1,41 +1,75 @@
 import type { Command } from 'commander'
-import { manifestOf } from './config.js'
-import { EXIT_NO } from './failure.js'
+import type { Lock } from '../gateway/manifest/lock-file.js'
+import type { Subject } from '../testing/subject.js'
+import { configPathOf } from './config.js'
+import { EXIT_NO, usageError } from './failure.js'
+import { FILE_HELP, subjectOf } from './subject.js'
 import { askYesOrNo, canAsk, print, warn } from './terminal.js'
 
 interface Flags {
   readonly yes?: boolean
   readonly dryRun?: boolean
+  readonly offline?: boolean
 }
 
-async function lock({ yes, dryRun }: Flags, command: Command): Promise<void> {
-  const manifest = await manifestOf(command, { variablesIn: ['servers'] })
-  const { readLock, writeLock } = await import('../gateway/manifest/lock-file.js')
-  const { describeChange, proposePins } = await import('../gateway/manifest/repin.js')
-  const { servers, changes, notes } = await proposePins(manifest, readLock(manifest.lockFile))
+interface Pinning {
+  readonly subject: Subject
+  readonly servers?: Lock['servers']
+  readonly changes: readonly { readonly before?: object; readonly after?: object }[]
+}
 
+/** Asks a manifest's servers for their tools, and shows how those differ from the pins. */
+async function repin(file: string): Promise<Pinning> {
+  const { loadManifest } = await import('../gateway/manifest/load.js')
+  const { readLock } = await import('../gateway/manifest/lock-file.js')
+  const { describeChange, proposePins } = await import('../gateway/manifest/repin.js')
+  const { manifestSubject } = await import('../testing/load-subject.js')
+  const manifest = loadManifest(file, { variablesIn: ['servers'] })
+  const { servers, changes, notes } = await proposePins(manifest, readLock(manifest.lockFile))
   for (const change of changes) for (const line of describeChange(change)) print(line)
   for (const note of notes) warn(note)
-  if (changes.length > 0) {
-    const asks = !yes && canAsk() && changes.some(({ before, after }) => before && after)
-    if (dryRun || (asks && !(await askYesOrNo('Accept these changes?')))) {
+  return { subject: manifestSubject(file, servers), servers, changes }
+}
+
+async function lock(given: string | undefined, { yes, dryRun, offline }: Flags, command: Command): Promise<void> {
+  const { readLock, writeLock } = await import('../gateway/manifest/lock-file.js')
+  const { isModule } = await import('../testing/load-subject.js')
+  const { proposePermissions } = await import('../testing/lock/lock.js')
+  const { differenceLines } = await import('../testing/report/text.js')
+  const file = given ?? configPathOf(command)
+  const { subject, servers, changes }: Pinning =
+    offline || isModule(file) ? { subject: await subjectOf(file, command), changes: [] } : await repin(file)
+  if (!subject.manifest && subject.tools.length === 0) throw usageError(`${subject.file} exports no tools.`)
+  const { permissions, differences, isCurrent } = await proposePermissions(subject)
+  for (const difference of differences) print(...differenceLines(difference))
+
+  if (changes.length > 0 || !isCurrent) {
+    const needsThought =
+      changes.some(({ before, after }) => before && after) ||
+      differences.some(({ direction }) => direction !== 'narrower')
+    if (dryRun || (needsThought && !yes && canAsk() && !(await askYesOrNo('Accept these changes?')))) {
       warn('The lock was left as it is.')
       process.exitCode = EXIT_NO
       return
     }
+    writeLock(subject.lockFile, { ...readLock(subject.lockFile), ...(servers && { servers }), permissions })
   }
-  if (!dryRun) writeLock(manifest.lockFile, { ...readLock(manifest.lockFile), servers })
-  const count = Object.values(servers).flat().length
-  print(
-    changes.length > 0 ? `Pinned ${count} tools in ${manifest.lockFile}.` : 'The pinned definitions are up to date.',
-  )
+  const pins = Object.values(servers ?? {}).flat().length
+  if (servers)
+    print(
+      changes.length > 0 ? `Pinned ${pins} tools in ${subject.lockFile}.` : 'The pinned definitions are up to date.',
+    )
+  const recorded = `Locked the permissions of ${subject.tools.length} tools and ${permissions.cases.length} cases in ${subject.lockFile}.`
+  print(isCurrent ? 'The locked permissions are up to date.' : recorded)
 }
 
 export function addLockCommand(program: Command): void {
   program
     .command('lock')
-    .description("show how the servers' tools differ from callseal.lock.json, and accept the changes")
+    .description("show how permissions and the servers' tools differ from the lock, and accept the changes")
+    .argument('[file]', FILE_HELP)
     .option('-y, --yes', 'do not ask; with no terminal, nothing is asked anyway')
     .option('--dry-run', 'only show the changes, and exit 1 if there are any')
+    .option('--offline', 'start no server: keep the pins, and lock only the permissions')
     .action(lock)
 }

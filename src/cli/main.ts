@@ -3,14 +3,18 @@ import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { addApprovalsCommand } from './approvals.js'
 import { addAuditCommand } from './audit.js'
+import { addCasesCommand } from './cases.js'
+import { addCheckCommand } from './check.js'
 import { addConsoleCommand } from './console.js'
 import { addDemoCommand } from './demo.js'
+import { addDryRunCommand } from './dry-run.js'
 import { reportFailure } from './failure.js'
 import { addGatewayCommand } from './gateway.js'
 import { addInitCommand } from './init.js'
 import { addLedgerCommand } from './ledger.js'
 import { addLockCommand } from './lock.js'
 import { addOperationsCommand } from './operations.js'
+import { userCode } from './subject.js'
 
 const { version } = createRequire(import.meta.url)('../../package.json')
 
@@ -32,7 +36,10 @@ addDemoCommand(program)
 addInitCommand(program)
 addGatewayCommand(program)
 addConsoleCommand(program)
+addCheckCommand(program)
+addCasesCommand(program)
 addLockCommand(program)
+addDryRunCommand(program)
 addApprovalsCommand(program)
 addOperationsCommand(program)
 addAuditCommand(program)
@@ -43,3 +50,4 @@ try {
 } catch (error) {
   process.exitCode = reportFailure(error)
 }
+if (userCode.isLoaded) process.stdout.write('', () => process.stderr.write('', () => process.exit()))

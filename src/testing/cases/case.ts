@@ -1,0 +1,105 @@
+import type { Json, JsonObject } from '../../envelope/json.js'
+import type { Actor } from '../../tool/actor.js'
+
+/** Who must agree. `count` defaults to 1 if there are roles. */
+export interface Approvers {
+  readonly roles?: readonly string[]
+  readonly count?: number
+  /** The requester. */
+  readonly confirm?: boolean
+}
+
+/** How a step must end. Alone, `runs` means with the arguments as they were sent. */
+export type Expectation =
+  | 'runs'
+  | 'replayed'
+  | 'failed'
+  | 'unknown'
+  | { readonly runs: JsonObject }
+  | { readonly refused: string; readonly path?: string }
+  | { readonly held: readonly string[] | Approvers }
+
+/** What stands until a later step says otherwise. */
+export interface Setting {
+  readonly actor?: Actor
+  /** What `load` gives. `null` is nothing found. */
+  readonly facts?: unknown
+  readonly conversation?: string
+  /** The caller's allowlist. */
+  readonly tools?: readonly string[]
+  /** What `reconcile` answers. Default `unknown`. */
+  readonly reconcile?: 'succeeded' | 'failed' | 'unknown'
+}
+
+/** One of `call`, `repeat`, `resume`, `approve`, `reject` and `wait`. */
+export interface Step extends Setting {
+  /** A tool's name. */
+  readonly call?: string
+  /** An object, or the raw text as a model would send it. */
+  readonly arguments?: Json
+  readonly idempotencyKey?: string
+  /** Sends the last call again. */
+  readonly repeat?: boolean
+  /** Resumes the last operation. */
+  readonly resume?: boolean
+  readonly approve?: Actor
+  readonly reject?: Actor
+  /** Moves the clock: `90s`, `15m`, `25h`, `31d` or `500ms`. */
+  readonly wait?: string
+  /** What the stand-in for `execute` does: `fails` changes nothing, and `throws` may have. Default: it succeeds. */
+  readonly execute?: 'fails' | 'throws'
+  /** Left out of `approve` or `reject`, the answer must be accepted. */
+  readonly expect?: Expectation
+}
+
+/** One call, or a sequence of `steps`. Each case starts with an empty ledger. */
+export interface Case extends Step {
+  readonly name?: string
+  readonly steps?: readonly Step[]
+}
+
+/** A case as a list of steps, the first of which carries the case's own setting. */
+export function stepsOf({ name: _, steps, ...own }: Case): Step[] {
+  const [first, ...rest] = steps ?? []
+  return [{ ...own, ...first }, ...rest]
+}
+
+const UNITS: Readonly<Record<string, number>> = { ms: 1, s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000 }
+
+export const DURATION = /^(\d{1,9}) ?(ms|s|m|h|d)$/
+
+export function millisecondsIn(duration: string): number {
+  const [, amount, unit = ''] = DURATION.exec(duration) ?? []
+  return Number(amount) * (UNITS[unit] ?? Number.NaN)
+}
+
+const ACTIONS = ['call', 'repeat', 'resume', 'approve', 'reject', 'wait'] as const
+
+/** What is wrong with the way that a case is put together, with the index of the step. */
+export function mistakeInSteps(given: Case): { index: number; message: string } | undefined {
+  if (given.steps && (given.expect || ACTIONS.some((action) => given[action]))) {
+    return { index: 0, message: 'A case is either one call or a list of `steps`. Move the call into the list.' }
+  }
+  for (const [index, step] of stepsOf(given).entries()) {
+    const message = mistakeInStep(step, index === 0)
+    if (message) return { index, message }
+  }
+  return undefined
+}
+
+function mistakeInStep(step: Step, isFirst: boolean): string | undefined {
+  const [action, second] = ACTIONS.filter((each) => step[each])
+  if (!action || second) return `A step does one thing: ${ACTIONS.join(', ')}.`
+  if (isFirst && action !== 'call') return 'A case starts with `call`.'
+  if (isFirst && !step.actor) return '`actor` is missing.'
+  if (action !== 'call' && (step.arguments !== undefined || step.idempotencyKey))
+    return '`arguments` and `idempotencyKey` go with `call`.'
+  if (action === 'wait') {
+    if (step.expect) return '`wait` has no end to expect.'
+    return DURATION.test(String(step.wait))
+      ? undefined
+      : '`wait` takes a number and a unit, such as 90s, 15m, 25h or 31d.'
+  }
+  if (action === 'approve' || action === 'reject' || step.expect) return undefined
+  return '`expect` is missing. It takes `runs`, { refused: CODE } or { held: [ROLE] }.'
+}

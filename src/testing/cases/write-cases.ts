@@ -1,0 +1,92 @@
+import { randomUUID } from 'node:crypto'
+import { renameSync, writeFileSync } from 'node:fs'
+import { Document, isMap, isSeq, type Node, parseDocument, visit, type YAMLMap, type YAMLSeq } from 'yaml'
+import { canonicalJson } from '../../envelope/canonical.js'
+import type { Json } from '../../envelope/json.js'
+import { makeVisible } from '../../envelope/visible.js'
+import { readTextFile } from '../../gateway/manifest/text-file.js'
+import type { Actor } from '../../tool/actor.js'
+import type { Subject } from '../subject.js'
+import type { Step } from './case.js'
+import { MAX_CASES_MIB, parseSuite, type Suite } from './read-cases.js'
+
+export interface Draft {
+  readonly name: string
+  readonly steps: readonly Step[]
+  /** What its reader still has to do. */
+  readonly notes?: readonly string[]
+  readonly redacted?: readonly string[]
+}
+
+const textOf = (actor: Actor) => canonicalJson(actor as unknown as Json)
+
+/** Adds cases to the end of the file, and keeps what it already says, comments included. */
+export function appendCases(subject: Subject, suite: Suite, drafts: readonly Draft[]): void {
+  const old = readTextFile(suite.file, MAX_CASES_MIB) ?? ''
+  const document: Document = parseDocument(old.replace(/\r\n?/g, '\n'), { merge: true })
+  if (!isMap(document.contents)) document.contents = document.createNode({})
+  const actors = new Map(Object.entries(suite.actors))
+
+  function nameFor(actor: Actor): string {
+    const known = [...actors].find(([, each]) => textOf(each) === textOf(actor))
+    if (known) return known[0]
+    const name = unused(actor.id.replace(/[^\w.@-]/g, '_'), [...actors.keys()], '_')
+    actors.set(name, actor)
+    if (!isMap(document.get('actors'))) document.set('actors', document.createNode({}))
+    document.setIn(['actors', name], document.createNode(actor, { flow: true }))
+    return name
+  }
+
+  const names = suite.cases.map(({ name }) => name)
+  const nodes = drafts.map(({ name, steps, notes = [], redacted = [] }) => {
+    const written = steps.map(({ actor, approve, reject, ...step }) => ({
+      ...mapPeople({ actor, approve, reject }, nameFor),
+      ...step,
+    }))
+    names.push(unused(name, names, ' '))
+    const head = { name: names.at(-1), ...(redacted.length > 0 && { redacted }) }
+    const node = caseNode({ ...head, ...(written.length > 1 ? { steps: written } : written[0]) })
+    return Object.assign(node, {
+      spaceBefore: true,
+      commentBefore: notes.map((note) => ` ${makeVisible(note)}`).join('\n'),
+    })
+  })
+  if (!isSeq(document.get('cases'))) document.set('cases', document.createNode([]))
+  const list = document.get('cases') as YAMLSeq
+  if (nodes[0] && list.items.length === 0) nodes[0].spaceBefore = false
+  list.flow = false
+  list.items.push(...nodes)
+
+  const text = document.toString({ lineWidth: 120, flowCollectionPadding: true, doubleQuotedAsJSON: true })
+  // Hidden characters are only ever written inside double quotes, where an escape means the same.
+  const kept = new Set(old.split(/\r?\n/))
+  const lines = text.split('\n').map((line) => (kept.has(line) ? line : makeVisible(line)))
+  const saved = lines.join(old.includes('\r\n') ? '\r\n' : '\n')
+  parseSuite(saved, suite.file, subject)
+  const temporary = `${suite.file}.${randomUUID()}.tmp`
+  writeFileSync(temporary, saved, { flush: true })
+  renameSync(temporary, suite.file)
+}
+
+const mapPeople = (people: Record<string, Actor | undefined>, nameFor: (actor: Actor) => string) =>
+  Object.fromEntries(Object.entries(people).flatMap(([key, actor]) => (actor ? [[key, nameFor(actor)]] : [])))
+
+function unused(name: string, taken: readonly string[], joint: string): string {
+  let count = 1
+  while (taken.includes(count > 1 ? `${name}${joint}${count}` : name)) count++
+  return count > 1 ? `${name}${joint}${count}` : name
+}
+
+/** Each of a step's values on one line. */
+function caseNode(written: object): YAMLMap {
+  const node = new Document().createNode(written, { aliasDuplicateObjects: false }) as Node
+  visit(node, {
+    Pair(_, { key, value }) {
+      if (isMap(value) || (isSeq(value) && String(key) !== 'steps')) value.flow = true
+    },
+    Scalar(_, scalar) {
+      if (typeof scalar.value === 'string' && /[^ -~]/.test(scalar.value)) scalar.type = 'QUOTE_DOUBLE'
+    },
+  })
+  return node as YAMLMap
+}

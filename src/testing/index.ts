@@ -1,0 +1,41 @@
+import { AssertionError } from 'node:assert'
+import { contextOf, isGate } from '../gate/create-gate.js'
+import type { Gate } from '../gate/gate-api.js'
+import type { Tool } from '../tool/define-tool.js'
+import { CallsealError } from '../tool/errors.js'
+import { type Case, mistakeInSteps, stepsOf } from './cases/case.js'
+import { shown } from './cases/ending.js'
+import { failureOf, isValid, play } from './cases/play.js'
+import { probe } from './cases/probes.js'
+import { check } from './check.js'
+import { loadSubject } from './load-subject.js'
+import type { Report } from './report/report.js'
+
+export type { Case } from './cases/case.js'
+export type { Report } from './report/report.js'
+
+/**
+ * Takes one case through the real pipeline on an in-memory ledger, with `load`, `execute`, `reconcile` and credentials
+ * replaced, and probes it if it is a valid call. Rejects with an `AssertionError` if it ends otherwise than it expects.
+ *
+ * @example await assertCase(tools, { actor, call: 'refund_order', arguments: args, facts, expect: { held: ['manager'] } })
+ */
+export async function assertCase(tools: readonly Tool[] | Gate, given: Case): Promise<void> {
+  const mistake = mistakeInSteps(given)
+  if (mistake)
+    throw new CallsealError('invalid_option', (given.steps ? `Step ${mistake.index + 1}: ` : '') + mistake.message)
+  const folder = process.cwd()
+  const bench = isGate(tools)
+    ? { tools: tools.tools, limits: contextOf(tools).options.limits, folder }
+    : { tools, folder }
+  const steps = stepsOf(given)
+  const [first = {}] = steps
+  const failure = failureOf(bench, steps, await play(bench, steps))
+  const probed = failure || !isValid(first) ? [] : (await probe(bench, first)).failures
+  const message =
+    failure ?? probed.map(({ at, message, example }) => `${at}: ${message} (${shown(example)})`).join('\n')
+  if (message) throw new AssertionError({ message: given.name ? `${given.name}: ${message}` : message })
+}
+
+/** Runs `callseal check` on a manifest or a module, and gives what `--json` prints. Rejects if it cannot run. */
+export const checkTools = async (file: string): Promise<Report> => check(await loadSubject(file))

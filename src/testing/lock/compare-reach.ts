@@ -1,0 +1,75 @@
+import { posix } from 'node:path'
+import { parseOrigin } from '../../confine/network/origins.js'
+import { hasVariable } from '../../gateway/manifest/variables.js'
+import { type Change, compareCap, compareGrants, narrower, paired, wider } from './change.js'
+import type { ToolPermissions } from './permissions.js'
+
+type Rules = NonNullable<ToolPermissions['rules']>
+type Reach = Rules['urls'][string]
+
+function coversOrigin(one: string, other: string): boolean {
+  if (one === other || hasVariable(one) || hasVariable(other)) return one === other
+  const [outer, inner] = [parseOrigin(one, 'An origin'), parseOrigin(other, 'An origin')]
+  if (outer.protocol !== inner.protocol || (outer.port !== '*' && outer.port !== inner.port)) return false
+  // An origin that names an address may be private, which no wildcard is.
+  if (outer.host === '*') return !/^[\d.]+$|^\[/.test(inner.host)
+  return outer.host === inner.host || (outer.host.startsWith('*.') && inner.host.endsWith(outer.host.slice(1)))
+}
+
+function coversFolder(one: string, other: string): boolean {
+  const rest = other.startsWith(`${one}/`)
+    ? other.slice(one.length + 1)
+    : one === '/' && other[0] === '/'
+      ? other
+      : undefined
+  return one === other || (rest !== undefined && !rest.includes('$') && !posix.normalize(rest).startsWith('..'))
+}
+
+const compareOrigins = (what: string, before: Reach, after: Reach): Change[] => [
+  ...compareGrants(`${what} origin`, before.origins, after.origins, coversOrigin),
+  ...compareGrants(`${what} private addresses`, before.privateRanges, after.privateRanges, (one, other) =>
+    ['all', other].includes(one),
+  ),
+]
+
+export function compareNetwork(before: ToolPermissions['network'], after: ToolPermissions['network']): Change[] {
+  if (!before) return after ? [wider(`network access to ${after.origins.join(', ')} added`)] : []
+  // Without the scoped `fetch`, the tool's code may be using the global one.
+  if (!after) return [wider('its `network` limit was removed')]
+  return [
+    ...compareOrigins('network', before, after),
+    ...compareGrants('network method', before.methods, after.methods),
+    ...(['maxRedirects', 'timeoutMs', 'maxResponseBytes'] as const).flatMap((key) =>
+      compareCap(`network.${key}`, before[key], after[key]),
+    ),
+  ]
+}
+
+export function compareFiles(before: ToolPermissions['files'], after: ToolPermissions['files']): Change[] {
+  if (!before) return after ? [wider(`${after.access} access to ${after.root} added`)] : []
+  if (!after) return [wider('its `files` limit was removed')]
+  const moved = (coversFolder(before.root, after.root) ? narrower : wider)(
+    `files.root moved from ${before.root} to ${after.root}`,
+  )
+  const access = (after.access === 'read' ? narrower : wider)(
+    `files.access changed from ${before.access} to ${after.access}`,
+  )
+  return [
+    ...(before.root === after.root ? [] : [moved]),
+    ...(before.access === after.access ? [] : [access]),
+    ...(['maxFileBytes', 'maxEntries'] as const).flatMap((key) => compareCap(`files.${key}`, before[key], after[key])),
+  ]
+}
+
+/** A manifest's `paths` and `urls`. */
+export function compareDataScope(before: Rules, after: Rules): Change[] {
+  const paths = paired(before.paths, after.paths).flatMap(([name, old, now]) =>
+    compareGrants(`\`${name}\` folder`, old, now, coversFolder),
+  )
+  const urls = paired(before.urls, after.urls).flatMap(([name, old, now]) =>
+    old && now
+      ? compareOrigins(`\`${name}\``, old, now)
+      : compareGrants(`\`${name}\` origin`, old?.origins, now?.origins),
+  )
+  return [...paths, ...urls]
+}

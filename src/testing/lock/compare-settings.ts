@@ -1,0 +1,114 @@
+import type { Json } from '../../envelope/json.js'
+import { compareSchemas } from '../schema/compare.js'
+import { dotted } from '../schema/places.js'
+import { View } from '../schema/view.js'
+import { witnessOf } from '../schema/witness.js'
+import {
+  type Change,
+  compareCap,
+  compareFloor,
+  compareGrants,
+  compareGuards,
+  compareSwitch,
+  type Difference,
+  narrower,
+  paired,
+  unprovable,
+  wider,
+} from './change.js'
+import { compareFiles, compareNetwork } from './compare-reach.js'
+import { compareHooks, compareRules } from './compare-rules.js'
+import type { Settings, ToolPermissions } from './permissions.js'
+
+const at = (place: string, changes: readonly Change[]) =>
+  changes.map((change): Difference => ({ ...change, at: place }))
+
+/** @param validCalls gives arguments that a tool is known to take, from which examples are made. */
+export function compareSettings(before: Settings, after: Settings, validCalls: (tool: string) => Json[]): Difference[] {
+  const tools = paired(before.tools, after.tools).flatMap(([name, old, now]) => {
+    if (!old || !now) return at(name, [now ? wider(`new ${now.effect} tool`) : narrower('tool removed')])
+    return [
+      ...schemaDifferences(name, old.input, now.input, validCalls(name)),
+      ...schemaDifferences(`${name} output`, old.output, now.output),
+      ...at(name, compareTool(old, now)),
+    ]
+  })
+  return [...at('gate', compareGate(before.gate, after.gate)), ...tools]
+}
+
+function schemaDifferences(name: string, old: ToolPermissions['input'], now: typeof old, known?: Json[]): Difference[] {
+  if (JSON.stringify(old) === JSON.stringify(now)) return []
+  const [before, after] = [View.of(old), View.of(now)]
+  return compareSchemas(before, after).map((change) => {
+    const example = known && change.direction !== 'narrower' ? witnessOf(change, before, after, known) : undefined
+    const direction = example === undefined ? change.direction : 'wider'
+    return { at: dotted(name, change.path), direction, words: change.words, example }
+  })
+}
+
+/** @param order from the choice that allows least. */
+function compareChoice(what: string, order: readonly string[], before: string, after: string): Change[] {
+  const change = order.indexOf(after) > order.indexOf(before) ? wider : narrower
+  return before === after ? [] : [change(`${what} changed from ${before} to ${after}`)]
+}
+
+function compareTool(before: ToolPermissions, after: ToolPermissions): Change[] {
+  const allScopes = ({ scopes }: ToolPermissions) => [...scopes.read, ...scopes.write]
+  return [
+    ...compareChoice('effect', ['destructive', 'write', 'read'], before.effect, after.effect),
+    ...compareGrants('role', before.roles, after.roles),
+    ...compareChoice('onRepeat', ['replay', 'run'], before.onRepeat, after.onRepeat),
+    ...compareFloor('settleAfterMs', before.settleAfterMs, after.settleAfterMs),
+    ...compareGuards('inert', before.inert, after.inert),
+    ...compareGuards('sensitive', before.sensitive, after.sensitive),
+    ...compareGuards('marked untrusted', before.untrusted ? ['its result'] : [], after.untrusted ? ['its result'] : []),
+    ...compareGrants('unsafeModelFields', before.unsafeModelFields, after.unsafeModelFields),
+    ...compareSwitch('unsafeAfterUntrusted', before.unsafeAfterUntrusted, after.unsafeAfterUntrusted),
+    ...compareGrants('scope', allScopes(before), allScopes(after)),
+    ...compareGrants('scope for `load` and `reconcile`', before.scopes.read, after.scopes.read),
+    ...compareBudgets(before.budgets, after.budgets),
+    ...compareNetwork(before.network, after.network),
+    ...compareFiles(before.files, after.files),
+    ...compareRules(before.rules, after.rules),
+    ...compareHooks(withoutNewCosts(before, after), withoutNewCosts(after, before)),
+  ]
+}
+
+/** A budget that comes or goes is reported once, not again for its cost. */
+const withoutNewCosts = ({ hooks }: ToolPermissions, other: ToolPermissions) =>
+  Object.fromEntries(
+    Object.entries(hooks).filter(([name]) => !name.startsWith('cost.') || Object.hasOwn(other.budgets, name.slice(5))),
+  )
+
+const compareBudgets = (before: ToolPermissions['budgets'], after: ToolPermissions['budgets']): Change[] =>
+  paired(before, after).flatMap(([name, old, now]) => {
+    if (!old || !now) return [now ? narrower(`budget ${name} added`) : wider(`budget ${name} removed`)]
+    return [
+      ...compareCap(`budget ${name}: limit`, old.limit, now.limit),
+      ...compareFloor(`budget ${name}: windowMs`, old.windowMs, now.windowMs),
+      ...compareChoice(`budget ${name}: per`, ['tenant', 'actor', 'conversation'], old.per, now.per),
+    ]
+  })
+
+function compareGate(before: Settings['gate'], after: Settings['gate']): Change[] {
+  const people = paired(before.identities, after.identities).flatMap(([name, old, now]) => {
+    if (!old || !now) return [now ? wider(`identity.${name} added`) : narrower(`identity.${name} removed`)]
+    const moved =
+      old.tenantId === now.tenantId ? [] : [wider(`identity.${name} moved from ${old.tenantId} to ${now.tenantId}`)]
+    return [...moved, ...compareGrants(`identity.${name}: role`, old.roles, now.roles)]
+  })
+  const jwt = !after.jwt
+    ? narrower('identity.jwt removed')
+    : before.jwt
+      ? unprovable(`identity.jwt changed from ${before.jwt} to ${after.jwt}`)
+      : wider('identity.jwt added')
+  return [
+    ...compareSwitch('observe mode', before.observesOnly, after.observesOnly),
+    ...paired(before.limits, after.limits).flatMap(([name, old = Infinity, now = Infinity]) =>
+      compareCap(`limits.${name}`, old, now),
+    ),
+    ...people,
+    ...(before.jwt === after.jwt ? [] : [jwt]),
+    ...compareGrants('passing through', before.passesThrough, after.passesThrough),
+  ]
+}

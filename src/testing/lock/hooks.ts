@@ -1,0 +1,25 @@
+import { hash } from 'node:crypto'
+import type { PlainDefinition } from '../../tool/definition.js'
+
+/** The source of each hook that has a say in what runs. `execute` has none. */
+export function hooksOf(definition: PlainDefinition): Record<string, string> {
+  const { resource, operationKey, load, authorize, check, review, reconcile, bind = {}, budgets = [] } = definition
+  const hooks = [
+    ...Object.entries({ resource, operationKey, load, authorize, check, review, reconcile }),
+    ...Object.entries(bind).map(([name, hook]) => [`bind.${name}`, hook] as const),
+    ...budgets.map(({ name, cost }) => [`cost.${name}`, cost] as const),
+  ]
+  return Object.fromEntries(hooks.flatMap(([name, hook]) => (hook ? [[name, String(hook)]] : [])))
+}
+
+/** How the loader spells a call to an import, after the module that it came from. */
+const IMPORTED_CALL = /\(0, _[\w$]+\.([\w$]+)\)/g
+const TOKEN = /\/\/.*|\/\*[\s\S]*?\*\/|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`(?:\\[\s\S]|[^`\\])*`|\\.|[\w$]+|\S/g
+
+/** Layout, comments and the style of quotes do not count. What a hook calls or reads from outside itself is not seen. */
+export function digestOfCode(source: string): string {
+  const tokens = (source.replace(IMPORTED_CALL, '$1').match(TOKEN) ?? [])
+    .filter((token) => !/^\/[/*]/.test(token))
+    .map((token) => token.replace(/^'(.*)'$/, '"$1"'))
+  return `sha256:${hash('sha256', tokens.join(' ')).slice(0, 32)}`
+}

@@ -1,0 +1,115 @@
+import { z } from 'zod'
+import { isJsonObject, type Json, type JsonObject } from '../../envelope/json.js'
+import type { Lock } from '../../gateway/manifest/lock-file.js'
+import { CallsealError } from '../../tool/errors.js'
+import type { Step } from '../cases/case.js'
+import { ENDS } from '../cases/ending.js'
+
+/** Every later release reads this format. A key may be added only with a default that means what its absence did. */
+export const PERMISSIONS_VERSION = 1
+
+const texts = z.array(z.string())
+const mapOf = <Value extends z.ZodType>(value: Value) => z.record(z.string(), value)
+const schema = z.custom<JsonObject>(isJsonObject)
+const reach = { origins: texts, privateRanges: texts }
+const asking = { when: z.string(), expiresInMs: z.number() }
+
+const tool = z.object({
+  effect: z.enum(['read', 'write', 'destructive']),
+  /** As advertised, so without the bound fields. */
+  input: schema,
+  output: schema,
+  roles: texts.optional(),
+  onRepeat: z.enum(['replay', 'run']),
+  settleAfterMs: z.number(),
+  inert: texts,
+  sensitive: texts,
+  unsafeModelFields: texts,
+  untrusted: z.boolean(),
+  unsafeAfterUntrusted: z.boolean(),
+  scopes: z.object({ read: texts, write: texts }),
+  budgets: mapOf(
+    z.object({ per: z.enum(['actor', 'tenant', 'conversation']), windowMs: z.number(), limit: z.number() }),
+  ),
+  network: z
+    .object({ ...reach, methods: texts, maxRedirects: z.number(), timeoutMs: z.number(), maxResponseBytes: z.number() })
+    .optional(),
+  files: z
+    .object({ root: z.string(), access: z.enum(['read', 'write']), maxFileBytes: z.number(), maxEntries: z.number() })
+    .optional(),
+  /** A digest of each hook's code, or the manifest's own words for it. */
+  hooks: mapOf(z.string()),
+  /** What only a manifest declares. */
+  rules: z
+    .object({
+      allow: texts,
+      deny: texts,
+      check: texts,
+      approval: z.array(z.object({ ...asking, roles: texts, count: z.number() })),
+      confirm: z.object(asking).optional(),
+      paths: mapOf(texts),
+      urls: mapOf(z.object(reach)),
+    })
+    .optional(),
+})
+
+const decided = z.object({
+  end: z.enum(ENDS),
+  code: z.string().optional(),
+  dispatched: z.literal(true).optional(),
+  held: z.object({ roles: texts.readonly(), count: z.number(), confirm: z.boolean(), expiresInMs: z.number() }).optional(),
+})
+
+/** A case's first call with other roles, or with one argument changed. */
+const variant = z.object({
+  roles: texts.optional(),
+  path: z.array(z.union([z.string(), z.number()])).optional(),
+  value: z.custom<Json>().optional(),
+  decided,
+})
+
+const permissionsSchema = z.object({
+  version: z.literal(PERMISSIONS_VERSION),
+  gate: z.object({
+    observesOnly: z.boolean(),
+    limits: mapOf(z.number()),
+    /** The manifest's own people, and their roles. */
+    identities: mapOf(z.object({ tenantId: z.string(), roles: texts })),
+    jwt: z.string().optional(),
+    /** Such as `shop resources`. */
+    passesThrough: texts,
+  }),
+  tools: mapOf(tool),
+  waivers: texts,
+  cases: z.array(
+    z.object({
+      name: z.string(),
+      steps: z.array(z.custom<Step>(isJsonObject)).min(1),
+      decided: z.array(decided),
+      variants: z.array(variant).optional(),
+    }),
+  ),
+})
+
+/** The `permissions` section of a lock file. */
+export type Permissions = z.output<typeof permissionsSchema>
+export type ToolPermissions = z.output<typeof tool>
+export type Settings = Pick<Permissions, 'gate' | 'tools'>
+export type Variant = z.output<typeof variant>
+
+/** Nothing if the lock has no such section. */
+export function permissionsIn({ permissions }: Lock, file: string): Permissions | undefined {
+  if (permissions === undefined) return undefined
+  const version = isJsonObject(permissions) ? permissions.version : undefined
+  if (typeof version === 'number' && version > PERMISSIONS_VERSION) {
+    const message = `${file} records permissions in format ${version}, and this version reads up to ${PERMISSIONS_VERSION}. Upgrade Callseal.`
+    throw new CallsealError('unsupported_format', message)
+  }
+  const { data, error } = permissionsSchema.safeParse(permissions)
+  if (data) return data
+  const where = ['permissions', ...(error.issues[0]?.path ?? [])].join('.')
+  throw new CallsealError(
+    'unsupported_format',
+    `${file} is damaged (at ${where}). Restore it, or delete it to lock afresh.`,
+  )
+}

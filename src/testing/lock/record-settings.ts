@@ -1,0 +1,129 @@
+import { existsSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { dirname, isAbsolute, join, normalize, relative } from 'node:path'
+import { readFilesPolicy } from '../../confine/files.js'
+import { readNetworkPolicy } from '../../confine/network/rules.js'
+import { canonicalJson } from '../../envelope/canonical.js'
+import type { Json } from '../../envelope/json.js'
+import { readLimits } from '../../gate/options.js'
+import { mapValues } from '../../gateway/manifest/resolve.js'
+import type { Asking, ToolEntry } from '../../gateway/manifest/types.js'
+import { DEFAULT_EXPIRY_MS } from '../../tool/decision.js'
+import { compiledOf, type Tool } from '../../tool/define-tool.js'
+import type { FilesPolicy, NetworkPolicy } from '../../tool/reach.js'
+import { DIR } from '../cases/play.js'
+import type { Subject } from '../subject.js'
+import { digestOfCode, hooksOf } from './hooks.js'
+import type { Settings, ToolPermissions } from './permissions.js'
+
+const sorted = (names: Iterable<string> = []) => [...new Set(names)].sort()
+
+/** What the configuration allows, with defaults filled in and nothing that differs between machines. */
+export function settingsOf(subject: Subject): Settings {
+  const { jwt, ...people } = subject.manifest?.identity ?? {}
+  const passed = subject.manifest?.servers.flatMap((server) =>
+    (['resources', 'prompts'] as const).filter((kind) => server[kind]).map((kind) => `${server.name} ${kind}`),
+  )
+  const tools = subject.tools.toSorted((one, other) => (one.name < other.name ? -1 : 1))
+  return {
+    gate: {
+      observesOnly: subject.observesOnly,
+      limits: { ...readLimits(subject.limits) },
+      identities: mapValues(people, ({ tenantId, roles }) => ({ tenantId, roles: sorted(roles) })),
+      jwt: jwt && canonicalJson(jwt as unknown as Json),
+      passesThrough: sorted(passed),
+    },
+    tools: Object.fromEntries(tools.map((tool) => [tool.name, recordTool(tool, subject)])),
+  }
+}
+
+function recordTool(tool: Tool, { entries, folder }: Subject): ToolPermissions {
+  const { definition, input, output, onRepeat, settleAfterMs } = compiledOf(tool)
+  const { effect, roles, scopes, budgets = [], network, files } = definition
+  const written = entries.get(tool.name)?.written
+  return {
+    effect,
+    roles: roles && sorted(roles),
+    onRepeat,
+    settleAfterMs,
+    inert: sorted(definition.inert),
+    sensitive: sorted(definition.sensitive),
+    unsafeModelFields: sorted(definition.unsafeModelFields),
+    untrusted: definition.untrusted === true,
+    unsafeAfterUntrusted: definition.unsafeAfterUntrusted === true,
+    scopes: { read: sorted(scopes?.read), write: sorted(scopes?.write) },
+    budgets: Object.fromEntries(budgets.map(({ name, per, windowMs, limit }) => [name, { per, windowMs, limit }])),
+    network: network && recordNetwork(network),
+    files: files && recordFiles(files, folder),
+    hooks: written ? writtenHooks(written) : mapValues(hooksOf(definition), digestOfCode),
+    rules: written && recordRules(written, folder),
+    input: input.advertised,
+    output: output.declared,
+  }
+}
+
+function recordReach({ origins, unsafePrivateAddresses: ranges }: NetworkPolicy) {
+  return { origins: sorted(origins), privateRanges: ranges === true ? ['all'] : sorted(ranges || []) }
+}
+
+function recordNetwork(policy: NetworkPolicy): ToolPermissions['network'] {
+  const { methods, maxRedirects, timeoutMs, maxResponseBytes } = readNetworkPolicy(policy)
+  return { ...recordReach(policy), methods: sorted(methods), maxRedirects, timeoutMs, maxResponseBytes }
+}
+
+function recordFiles(policy: FilesPolicy, folder: string): ToolPermissions['files'] {
+  const { access, maxFileBytes, maxEntries } = readFilesPolicy(policy)
+  return { root: portable(policy.root, folder), access, maxFileBytes, maxEntries }
+}
+
+function recordRules(written: ToolEntry, folder: string): ToolPermissions['rules'] {
+  const { allow = [], deny = [], check = [], approval = [], confirm, paths = {}, urls = {} } = written
+  const asking = ({ when, expiresInMs = DEFAULT_EXPIRY_MS }: Asking) => ({ when: when.trim(), expiresInMs })
+  return {
+    allow: allow.map(({ require }) => require.trim()),
+    deny: deny.map(({ when }) => when.trim()),
+    check: check.map(({ require }) => require.trim()),
+    approval: approval.map((rule) => ({ ...asking(rule), roles: sorted(rule.roles), count: rule.count ?? 1 })),
+    confirm: confirm && asking(confirm),
+    paths: mapValues(paths, (folders) => sorted(folders.map((each) => portable(each, folder)))),
+    urls: mapValues(urls, recordReach),
+  }
+}
+
+function writtenHooks(written: ToolEntry): Record<string, string> {
+  const { resource, operationKey, idempotencyField, load, review, reconcile, bind = {}, budgets = [] } = written
+  const parts = [
+    ...Object.entries({ resource, operationKey, idempotencyField, load, review, reconcile }),
+    ...Object.entries({
+      keep: written.keep && 'listed fields',
+      onError: written.onError === 'unknown' ? 'unknown' : undefined,
+    }),
+    ...Object.entries(bind).map(([name, value]) => [`bind.${name}`, value] as const),
+    ...budgets.map(({ name, cost }) => [`cost.${name}`, cost] as const),
+  ]
+  const textOf = (value: unknown) => (typeof value === 'string' ? value : canonicalJson(value as Json))
+  return Object.fromEntries(parts.flatMap(([name, value]) => (value === undefined ? [] : [[name, textOf(value)]])))
+}
+
+const holds = (folder: string, path: string) =>
+  !/^\.\.([\\/]|$)/.test(relative(folder, path)) && !isAbsolute(relative(folder, path))
+
+function projectOf(folder: string): string {
+  for (let at = folder; at !== dirname(at); at = dirname(at)) {
+    if (['.git', 'package.json'].some((name) => existsSync(join(at, name)))) return at
+  }
+  return folder
+}
+
+/** A path in the project starts at the checked file, and one in the home folder at `~`. */
+function portable(path: string, folder: string): string {
+  const from = (start: string, mark: string) => [mark, relative(start, path)].filter(Boolean).join('/')
+  const spelt = !isAbsolute(path)
+    ? `./${normalize(path)}`
+    : holds(projectOf(folder), path)
+      ? from(folder, DIR)
+      : holds(homedir(), path)
+        ? from(homedir(), '~')
+        : normalize(path)
+  return spelt.replaceAll('\\', '/').replace(/(.)\/\.?$/, '$1')
+}

@@ -1,0 +1,36 @@
+export const RULES = [
+  'uncapped-string',
+  'uncapped-array',
+  'open-object',
+  'raw-command',
+  'unlimited-url',
+  'unlimited-path',
+  'float-money',
+  'identity-field',
+  'unkeyed-write',
+  'free-text-decides',
+  'too-many-tools',
+  'untrusted-then-write',
+  'unsafe-option',
+  'observe-mode',
+] as const
+
+export type Rule = (typeof RULES)[number]
+
+export interface Finding {
+  readonly rule: Rule
+  /** A tool, one of its fields, or `gate`. */
+  readonly at: string
+  readonly message: string
+  readonly fix: string
+}
+
+export interface Waiver {
+  readonly rule: Rule
+  /** A field, a tool with all its fields, or `*`. */
+  readonly at: string
+  readonly reason: string
+}
+
+export const waives = ({ rule, at }: Waiver, finding: Finding): boolean =>
+  rule === finding.rule && (at === '*' || at === finding.at || finding.at.startsWith(`${at}.`))

@@ -1,0 +1,103 @@
+import { compiledOf } from '../../tool/define-tool.js'
+import { hooksOf } from '../lock/hooks.js'
+import { settingsOf } from '../lock/record-settings.js'
+import type { Subject } from '../subject.js'
+import type { Finding } from './finding.js'
+import { isUrl } from './meanings.js'
+import { placesOfTool, type Reviewed, reviewFields } from './review-fields.js'
+
+/** Past a few dozen, models choose tools less well, and nobody reviews the list. */
+const MOST_TOOLS = 30
+
+export function reviewedTools(subject: Subject): Reviewed[] {
+  const { tools } = settingsOf(subject)
+  return subject.tools.map((tool) => {
+    const recorded = tools[tool.name] as Reviewed
+    const { rules } = recorded
+    const { authorize, check } = hooksOf(compiledOf(tool).definition)
+    const asks = [...(rules?.approval ?? []), ...(rules?.confirm ? [rules.confirm] : [])].map(({ when }) => when)
+    const texts = rules ? [...rules.allow, ...rules.deny, ...rules.check, ...asks] : [authorize, check]
+    // A message or a comment may use a field's name as a plain word.
+    const deciding = texts.join('\n').replace(/\/\/.*|(?<!\[)(["'])(?:\\.|(?!\1).)*\1/g, '')
+    return { ...recorded, name: tool.name, deciding }
+  })
+}
+
+/** Looks at the configuration as it is saved. It runs nothing. */
+export function reviewDesign(subject: Subject): Finding[] {
+  const tools = reviewedTools(subject)
+  const observing: Finding = {
+    rule: 'observe-mode',
+    at: 'gate',
+    message: 'only observes, so no rule, approval or budget stops a call',
+    fix: subject.manifest ? 'Set `mode: enforce`.' : 'Remove `unsafeObserveOnly`.',
+  }
+  return [
+    ...(subject.observesOnly ? [observing] : []),
+    ...tooManyTools(tools),
+    ...untrustedThenWrite(tools),
+    ...tools.flatMap((tool) => [...unsafeOptions(tool), ...unkeyedWrite(tool), ...reviewFields(tool)]),
+  ]
+}
+
+function tooManyTools(tools: readonly Reviewed[]): Finding[] {
+  const roles = ['', ...tools.flatMap((tool) => tool.roles ?? [])]
+  const most = Math.max(...roles.map((role) => tools.filter((tool) => tool.roles?.includes(role) ?? true).length))
+  if (most <= MOST_TOOLS) return []
+  const fix = 'List only what this agent needs, or divide the tools with `roles`.'
+  return [
+    { rule: 'too-many-tools', at: 'gate', message: `offers one agent ${most} tools, which is over ${MOST_TOOLS}`, fix },
+  ]
+}
+
+function unsafeOptions({ name, unsafeAfterUntrusted, unsafeModelFields, network, rules }: Reviewed): Finding[] {
+  const reaches = [network, ...Object.values(rules?.urls ?? {})]
+  const options = {
+    unsafeAfterUntrusted,
+    unsafeModelFields: unsafeModelFields.length > 0,
+    unsafePrivateAddresses: reaches.some((reach) => reach?.privateRanges.length),
+  }
+  return Object.entries(options)
+    .filter(([, isSet]) => isSet)
+    .map(([option]) => ({
+      rule: 'unsafe-option',
+      at: `${name}.${option}`,
+      message: 'switches off a protection',
+      fix: 'Remove the option, or waive this with the reason why it is safe here.',
+    }))
+}
+
+function unkeyedWrite({ name, effect, onRepeat, hooks }: Reviewed): Finding[] {
+  // `onRepeat: run` says that a repeat does no harm.
+  if (effect === 'read' || onRepeat === 'run' || hooks.resource || hooks.operationKey) return []
+  const message = 'is a write with no `resource` or `operationKey`, so calls that differ slightly can race or double up'
+  return [{ rule: 'unkeyed-write', at: name, message, fix: 'Name what it acts on with `resource`.' }]
+}
+
+const takesUrl = (tool: Reviewed) => placesOfTool(tool).some(isUrl)
+
+const isAlwaysAsked = ({ effect, rules }: Reviewed) =>
+  effect === 'destructive' || [rules?.confirm, ...(rules?.approval ?? [])].some((ask) => ask?.when === 'true')
+
+/** A write that keeps to a folder sends nothing out. */
+const isLocal = ({ files, network, rules }: Reviewed) =>
+  !network && (files || Object.keys(rules?.paths ?? {}).length > 0)
+
+function untrustedThenWrite(tools: readonly Reviewed[]): Finding[] {
+  const writes = tools.filter((tool) => tool.effect === 'write' && !isAlwaysAsked(tool) && !isLocal(tool))
+  const marked = tools.find(({ untrusted }) => untrusted)
+  const exempt = writes.filter(({ unsafeAfterUntrusted }) => marked && unsafeAfterUntrusted)
+  const [write] = writes
+  const unmarked = tools.filter((tool) => write && tool.effect === 'read' && !tool.untrusted && takesUrl(tool))
+  const rule = 'untrusted-then-write'
+  return [
+    ...exempt.map(({ name }): Finding => {
+      const message = `runs unconfirmed after ${marked?.name} has read what strangers wrote`
+      return { rule, at: name, message, fix: 'Remove `unsafeAfterUntrusted`.' }
+    }),
+    ...unmarked.map(({ name }): Finding => {
+      const message = `reads from a URL, and ${write?.name} can then run unconfirmed`
+      return { rule, at: name, message, fix: 'Set `untrusted: true` on it, so that later writes need a person.' }
+    }),
+  ]
+}

@@ -1,0 +1,39 @@
+import type { JsonObject } from '../envelope/json.js'
+import { libraryOf } from '../envelope/library.js'
+import type { GateOptions } from '../gate/options.js'
+import type { Manifest, ToolEntry } from '../gateway/manifest/types.js'
+import { compiledOf, type Tool } from '../tool/define-tool.js'
+import { View } from './schema/view.js'
+
+/** The tools under test, and what their gate is set to. */
+export interface Bench {
+  readonly tools: readonly Tool[]
+  readonly limits?: GateOptions['limits']
+  /** What `${DIR}` stands for in a case. */
+  readonly folder: string
+}
+
+/** A manifest or a module, loaded. */
+export interface Subject extends Bench {
+  readonly file: string
+  readonly lockFile: string
+  readonly observesOnly: boolean
+  readonly manifest?: Manifest
+  /** For a manifest: by the name that the model sees, each tool's entry, and the schema of its facts if there is one. */
+  readonly entries: ReadonlyMap<string, { readonly written: ToolEntry; readonly facts?: JsonObject }>
+  /** Listed in the manifest, and impossible to serve. */
+  readonly withheld: readonly { readonly name: string; readonly reason: string; readonly isOptional: boolean }[]
+}
+
+const inputs = new WeakMap<Tool, View>()
+
+/** What the model may send to a tool. */
+export function inputOf(tool: Tool): View {
+  const { input, definition } = compiledOf(tool)
+  const view = inputs.get(tool) ?? View.of(input.advertised, !libraryOf(definition.input))
+  inputs.set(tool, view)
+  return view
+}
+
+export const toolNamed = ({ tools }: Bench, name: string | undefined): Tool | undefined =>
+  tools.find((tool) => tool.name === name)
