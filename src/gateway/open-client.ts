@@ -1,6 +1,12 @@
 import { createInterface } from 'node:readline'
 import type { Readable } from 'node:stream'
-import { Client, ProtocolError, ProtocolErrorCode, StreamableHTTPClientTransport } from '@modelcontextprotocol/client'
+import {
+  Client,
+  ProtocolError,
+  ProtocolErrorCode,
+  SdkHttpError,
+  StreamableHTTPClientTransport,
+} from '@modelcontextprotocol/client'
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
 import { IDENTITY } from '../adapters/mcp/identity.js'
 import type { UpstreamAddress } from './upstream.js'
@@ -65,9 +71,16 @@ function transportTo(address: UpstreamAddress, { onStderr }: ClientEvents) {
 /** The SDK leaves a request waiting when its stream ends with no answer. After an answer, this one is ignored. */
 class HttpTransport extends StreamableHTTPClientTransport {
   override send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
-    if (!('method' in message && 'id' in message) || options?.onRequestStreamEnd) return super.send(message, options)
+    if (!('method' in message && 'id' in message) || options?.onRequestStreamEnd)
+      return super.send(message, options).catch(withoutPage)
     const error = { code: CONNECTION_CLOSED, message: 'The connection ended before the server answered.' }
     const onRequestStreamEnd = () => this.onmessage?.({ jsonrpc: '2.0', id: message.id, error })
-    return super.send(message, { ...options, onRequestStreamEnd })
+    return super.send(message, { ...options, onRequestStreamEnd }).catch(withoutPage)
   }
+}
+
+/** The SDK's message is the whole error page, which may repeat the request's headers. It is logged and audited. */
+function withoutPage(error: unknown): never {
+  if (error instanceof SdkHttpError && error.status >= 400) error.message = `It answered with HTTP ${error.status}`
+  throw error
 }

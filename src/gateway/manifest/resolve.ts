@@ -44,8 +44,13 @@ export function resolveManifest(
 }
 
 function checkUrl(url: string, path: Path, report: Report): void {
-  if (hasVariable(url) || (URL.canParse(url) && /^https?:\/\//i.test(url))) return
-  report(path, `\`${path.at(-1)}\` must be a URL that starts with https:// or http://.`)
+  if (hasVariable(url)) return
+  const parsed = URL.canParse(url) && /^https?:\/\//i.test(url) ? new URL(url) : undefined
+  if (!parsed) report(path, `\`${path.at(-1)}\` must be a URL that starts with https:// or http://.`)
+  // `fetch` refuses it, with an error that would put the password in the log.
+  else if (parsed.username || parsed.password) {
+    report(path, "A URL cannot hold a user name or password. Send a server's in an Authorization header.")
+  }
 }
 
 function resolveServer(name: string, server: WrittenServer, setting: Setting): ServerEntry {
