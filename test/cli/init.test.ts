@@ -142,3 +142,11 @@ test('lock shows a change in full, and accepts it unless it is a dry run', async
   expect(await run('lock', '--yes')).toMatchObject({ code: 2, err: expect.stringContaining('has no tool `get`') })
   expect(read('callseal.lock.json')).toBe(accepted)
 })
+
+test("init says so when the server's folder holds the manifest", async () => {
+  const { at, run } = project()
+  const filesystem = resolve('node_modules/@modelcontextprotocol/server-filesystem/dist/index.js')
+  const { code, err } = await run('init', '--', 'node', filesystem, at('.'))
+  expect(code).toBe(0)
+  expect(err.match(/callseal\.yaml.*own rules/g)).toHaveLength(1)
+})

@@ -6,6 +6,7 @@ import type { JsonObject } from '../../envelope/json.js'
 import { describeError } from '../../tool/errors.js'
 import { argumentAt, type Entry } from './entry.js'
 import { valuesAt } from './fields.js'
+import type { Manifest } from './types.js'
 import { hasVariable } from './variables.js'
 
 /** Says why the arguments reach outside what the entry allows, or nothing if they do not. */
@@ -68,9 +69,13 @@ function eachValue(entry: Entry, key: string, written: string, rule: string, jud
   }
 }
 
+/** The manifest or the ledger, if it is in one of these absolute folders. */
+export function ownFileIn({ file, store }: Manifest, folders: readonly string[]): string | undefined {
+  const leadsIn = (way: string) => !/^\.\.([\\/]|$)/.test(way) && !isAbsolute(way)
+  return [file, store].filter(isAbsolute).find((own) => folders.some((folder) => leadsIn(relative(folder, own))))
+}
+
 function warnOfOwnFiles({ manifest, written, warn }: Entry, name: string, folders: readonly string[]): void {
-  const holds = (folder: string, file: string) => !/^\.\.([\\/]|$)/.test(relative(folder, file))
-  const own = [manifest.file, manifest.store].filter(isAbsolute)
-  const exposed = own.find((file) => folders.some((folder) => holds(folder, file)))
+  const exposed = ownFileIn(manifest, folders)
   if (exposed && written.effect !== 'read') warn(['paths', name], `This lets the tool change ${exposed}. Move it out.`)
 }

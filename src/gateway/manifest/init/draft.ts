@@ -4,6 +4,7 @@ import { STATUS_TOOL } from '../../../adapters/mcp/status-tool.js'
 import { describeError } from '../../../tool/errors.js'
 import type { UpstreamAddress } from '../../upstream.js'
 import { buildTools, NO_UPSTREAM } from '../build-tools.js'
+import { ownFileIn } from '../data-scope.js'
 import { listToolsOf } from '../list-tools.js'
 import { parseManifest } from '../load.js'
 import type { ClientConfig, ClientServer, Skipped } from './client-config.js'
@@ -54,6 +55,12 @@ export async function draftManifest(config: ClientConfig, file: string) {
     const manifest = parseManifest(textOf([finished]), file, { environment })
     const withheld = manifest.servers.flatMap((entry) => buildTools(manifest, entry, listed, NO_UPSTREAM).withheld)
     notes.push(...withheld.map(({ name, reason }) => `${name} will be withheld. ${reason}`))
+    const folders = draft.folders.map((folder) => resolve(dirname(file), folder))
+    if (ownFileIn(manifest, folders)) {
+      notes.push(
+        `${draft.name} can write to ${file}, so a model could change its own rules. Keep the manifest outside the server's folders, with --config.`,
+      )
+    }
     drafts.push(finished)
     keptOut.push(...own)
   }
