@@ -1,6 +1,7 @@
 import type { Command } from 'commander'
 import type { OperationView } from '../gate/operation-view.js'
 import { type Actor, holdsAnyRole } from '../tool/actor.js'
+import { type ClearFlags, clearUntrusted } from './clear-untrusted.js'
 import { EXIT_NO } from './failure.js'
 import { addIdentityOptions, addLedgerOptions, type Operating, operate } from './operate.js'
 import { describeNeeds, findOperation, listOperations, printOperation } from './show-operation.js'
@@ -110,4 +111,9 @@ export function addApprovalsCommand(program: Command): void {
   addIdentityOptions(command('reject <operation>', 'reject a request'))
     .option('--reason <text>', 'why; the model reads it')
     .action((id, flags: Flags, self: Command) => operate(self, (operating) => reject(operating, id, flags)))
+
+  addIdentityOptions(command('clear-untrusted', "forget an untrusted read, once the model's context is emptied"))
+    .option('--actor <id>', "whose conversation (default: the manifest's local user)")
+    .option('--conversation <id>', 'which one, for an application that names them')
+    .action((flags: ClearFlags, self: Command) => operate(self, (operating) => clearUntrusted(operating, flags)))
 }

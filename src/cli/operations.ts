@@ -1,4 +1,6 @@
 import { type Command, Option } from 'commander'
+import { parseArguments } from '../envelope/parse.js'
+import { usageError } from './failure.js'
 import { addIdentityOptions, addLedgerOptions, type Operating, operate } from './operate.js'
 import { findOperation, listOperations, printOperation } from './show-operation.js'
 import { printTable } from './table.js'
@@ -13,6 +15,7 @@ interface SettleFlags {
   readonly json?: boolean
   readonly status: 'succeeded' | 'failed'
   readonly reason: string
+  readonly output?: string
 }
 
 async function list(operating: Operating, { json, status }: ListFlags): Promise<void> {
@@ -28,11 +31,27 @@ async function list(operating: Operating, { json, status }: ListFlags): Promise<
   )
 }
 
-async function settle(operating: Operating, id: string, { json, status, reason }: SettleFlags): Promise<void> {
-  const { tenantId } = await findOperation(operating, id)
+/** `--output` as if the server had sent it. The gate is given the pinned tool, to check and trim it by. */
+async function outputOf({ gate, manifest }: Operating, name: string, text: string): Promise<unknown> {
+  const { contextOf, replaceTools } = await import('../gate/create-gate.js')
+  const { pinnedTools } = await import('./console/pinned-tools.js')
+  const { shapeOfResult } = await import('../gateway/upstream-result.js')
+  const parsed = parseArguments(text, contextOf(gate).limits)
+  if (!parsed.ok) throw usageError(`--output cannot be read. ${parsed.issues[0]?.message}`)
+  const served = manifest && pinnedTools(manifest).find(({ tool }) => tool.name === name)
+  if (!served) throw usageError(`--output is checked against a manifest's tool, and ${name} is not one. Leave it out.`)
+  replaceTools(gate, [served.tool])
+  return shapeOfResult(served.definition, served.keep).outputOf({ content: [], structuredContent: parsed.value })
+}
+
+async function settle(operating: Operating, id: string, flags: SettleFlags): Promise<void> {
+  const { json, status, reason } = flags
+  if (flags.output !== undefined && status === 'failed') throw usageError('--output goes with --status succeeded.')
+  const { tenantId, tool } = await findOperation(operating, id)
+  const output = flags.output === undefined ? undefined : await outputOf(operating, tool, flags.output)
   const people = await operating.people()
   const by = people.find((person) => person.tenantId === tenantId) ?? people[0]
-  const settled = await operating.gate.settle(id, { by, status, reason })
+  const settled = await operating.gate.settle(id, { by, status, output, reason })
   if (json) return printJson(settled)
   const next = status === 'failed' ? 'The call may now be tried again.' : 'A repeat is told that it already happened.'
   print(`Settled as ${status} by ${by.id}. ${next}`)
@@ -58,5 +77,6 @@ export function addOperationsCommand(program: Command): void {
         .makeOptionMandatory(),
     )
     .requiredOption('--reason <text>', 'how you know, for the audit trail')
+    .option('--output <json>', 'the result that a repeat gets, as a JSON object')
     .action((id, flags: SettleFlags, self: Command) => operate(self, (operating) => settle(operating, id, flags)))
 }

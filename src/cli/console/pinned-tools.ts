@@ -5,7 +5,7 @@ import { buildTools, toolsCalledBy } from '../../gateway/manifest/build-tools.js
 import { loadManifest } from '../../gateway/manifest/load.js'
 import { pinsOf, readLock } from '../../gateway/manifest/lock-file.js'
 import { comparePins } from '../../gateway/manifest/pins.js'
-import type { Manifest, ServerEntry } from '../../gateway/manifest/types.js'
+import type { Manifest, ServedTool, ServerEntry } from '../../gateway/manifest/types.js'
 import type { Upstream, UpstreamTool } from '../../gateway/upstream.js'
 import { describeError } from '../../tool/errors.js'
 import { warn } from '../terminal.js'
@@ -36,7 +36,8 @@ function onDemand(manifest: Manifest, server: ServerEntry, pins: readonly Upstre
   }
 }
 
-function pinnedTools(manifest: Manifest) {
+/** The manifest's tools as the lock has them. It starts no server. */
+export function pinnedTools(manifest: Manifest): ServedTool[] {
   const lock = readLock(manifest.lockFile)
   return manifest.servers.flatMap((server) => {
     const pins = pinsOf(lock, server.name)
@@ -45,7 +46,7 @@ function pinnedTools(manifest: Manifest) {
     const unusable = new Map(unpinned.map(({ tool }) => [tool, 'It is not pinned yet. Run `callseal lock`.']))
     const { served, withheld } = buildTools(manifest, server, pins, onDemand(manifest, server, pins), unusable)
     for (const { name, reason } of withheld) warn(`callseal: ${name} is not shown. ${reason}`)
-    return served.map(({ tool }) => tool)
+    return served
   })
 }
 
@@ -53,7 +54,10 @@ function pinnedTools(manifest: Manifest) {
 export function followPinnedTools(gate: Gate, manifest: Manifest): () => void {
   function load(): void {
     try {
-      replaceTools(gate, pinnedTools(manifest))
+      replaceTools(
+        gate,
+        pinnedTools(manifest).map(({ tool }) => tool),
+      )
     } catch (error) {
       // Requests can be answered without the tools.
       replaceTools(gate, [])
