@@ -57,7 +57,9 @@ const decided = z.object({
   end: z.enum(ENDS),
   code: z.string().optional(),
   dispatched: z.literal(true).optional(),
-  held: z.object({ roles: texts.readonly(), count: z.number(), confirm: z.boolean(), expiresInMs: z.number() }).optional(),
+  held: z
+    .object({ roles: texts.readonly(), count: z.number(), confirm: z.boolean(), expiresInMs: z.number() })
+    .optional(),
 })
 
 /** A case's first call with other roles, or with one argument changed. */

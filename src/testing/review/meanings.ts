@@ -37,14 +37,26 @@ export function isCommand(place: Place, tool: string): boolean {
   )
 }
 
+const namesUrl = ({ name, view }: Place) =>
+  view.all('format').some((format) => format === 'uri' || format === 'url') ||
+  /(^|_)(urls?|webhook)$/.test(wordsOf(name))
+
+/** One that is likely to be fetched, and not only to name a thing or be stored. */
 export const isUrl = (place: Place): boolean =>
   isText(place) &&
-  (place.view.all('format').some((format) => format === 'uri' || format === 'url') ||
-    /(^|_)(urls?|webhook)$/.test(wordsOf(place.name)))
+  namesUrl(place) &&
+  !/(^|_)(remote|project|workflow|icon)_url$/.test(wordsOf(place.name)) &&
+  !/URL pattern|to link to|^(?!https?)\w+:\/\//i.test(descriptionOf(place))
 
-export function isPath(place: Place): boolean {
+/** A path on the machine, and not one in a hosted repository, a site, a document or a program. */
+export function isPath(place: Place, { name: tool, fields }: { name: string; fields: readonly string[] }): boolean {
   const name = wordsOf(place.name)
-  if (!isText(place) || isUrl(place)) return false
+  const isElsewhere =
+    fields.some((field) => /^(owner|project_id|gist_id)$/.test(wordsOf(field))) ||
+    /(^|_)(name|json|key|field|select|exclude|include)_paths?$/.test(name) ||
+    /(^|_)(json|gist)(_|$)/.test(wordsOf(tool)) ||
+    place.path.some((step) => String(step).startsWith('$'))
+  if (!isText(place) || namesUrl(place) || isElsewhere) return false
   if (/(^|_)(paths?|filepaths?|filename|file_name|dir|directory|cwd|workdir)$/.test(name)) return true
   return /^(source|destination|files?)$/.test(name) && /\b(path|directory)\b/i.test(descriptionOf(place))
 }
@@ -52,6 +64,7 @@ export function isPath(place: Place): boolean {
 export const isMoney = (place: Place): boolean =>
   place.view.kinds.some((kind) => kind === 'integer' || kind === 'fraction') &&
   !place.view.isUntyped &&
+  !/^(min|max)_/.test(wordsOf(place.name)) &&
   /(^|_)(amount|price|cost|fee|salary|balance|refund|payment|usd|eur|dollars|cents)(_|$)/.test(wordsOf(place.name))
 
 export const isIdentity = ({ name }: Place): boolean =>

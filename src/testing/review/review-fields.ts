@@ -7,6 +7,8 @@ import { isCommand, isIdentity, isMoney, isPath, isPatterned, isProse, isText, i
 
 export interface Reviewed extends ToolPermissions {
   readonly name: string
+  /** The names at the top of its input. */
+  readonly fields: readonly string[]
   /** The text of the hooks or conditions that decide its calls. */
   readonly deciding: string
 }
@@ -69,11 +71,11 @@ const FIELD_RULES: readonly FieldRule[] = [
   {
     rule: 'unlimited-path',
     applies: (place, tool) =>
-      isPath(place) && !isPatterned(place) && !tool.files && !isScoped(place, tool.rules?.paths),
+      isPath(place, tool) && !isPatterned(place) && !tool.files && !isScoped(place, tool.rules?.paths),
     message: 'takes any path',
     fix: {
       module: 'Declare `files: { root }`, and use the `files` that `execute` is given.',
-      manifest: 'List its folders under `paths`.',
+      manifest: 'List its folders under `paths`. If it is relative, give it a `pattern` under `narrow`.',
     },
   },
   {
@@ -101,6 +103,7 @@ const FIELD_RULES: readonly FieldRule[] = [
     applies: ({ view }) =>
       view.kinds.includes('object') &&
       !view.values &&
+      !view.isUntyped &&
       !view.shapes.some(limitsNames) &&
       view.otherFields.isUntyped,
     message: 'takes undeclared fields of any kind',

@@ -1,7 +1,7 @@
 import { compiledOf } from '../../tool/define-tool.js'
 import { hooksOf } from '../lock/hooks.js'
 import { settingsOf } from '../lock/record-settings.js'
-import type { Subject } from '../subject.js'
+import { inputOf, type Subject } from '../subject.js'
 import type { Finding } from './finding.js'
 import { isUrl } from './meanings.js'
 import { placesOfTool, type Reviewed, reviewFields } from './review-fields.js'
@@ -19,7 +19,7 @@ export function reviewedTools(subject: Subject): Reviewed[] {
     const texts = rules ? [...rules.allow, ...rules.deny, ...rules.check, ...asks] : [authorize, check]
     // A message or a comment may use a field's name as a plain word.
     const deciding = texts.join('\n').replace(/\/\/.*|(?<!\[)(["'])(?:\\.|(?!\1).)*\1/g, '')
-    return { ...recorded, name: tool.name, deciding }
+    return { ...recorded, name: tool.name, fields: inputOf(tool).names, deciding }
   })
 }
 
