@@ -95,6 +95,20 @@ describe('conditions', () => {
     expectRefusal(serve(refundWith(`approval: { when: "${when}", roles: manager }`)), args, 'policy_error'),
   )
 
+  test.for([
+    ['(?i)^drop', 'DROP'],
+    ['^\\p{Lu}$', 'É'],
+    ['^(?!ok)', 'no'],
+  ])('`matches` finds %s in %s', ([pattern, id]) =>
+    expectRefusal(serve(refundWith(`deny: args.id.matches(r'${pattern}')`)), { id }, 'denied'),
+  )
+
+  test('no text keeps `matches` busy, and none that it cannot judge gets past it', async () => {
+    const id = `${'a'.repeat(2_000)}!`
+    await expectRefusal(serve(refundWith("deny: args.id.matches('^(?=b)')")), { id }, 'policy_error')
+    await expectSuccess(serve(refundWith("deny: args.id.matches('^(a+)+$')")), { id })
+  })
+
   test('an optional field that is read untested gives a warning', () => {
     expect(build(refundWith("deny: args.currency == 'USD'")).warnings).toEqual([
       expect.stringContaining('has(args.currency)'),

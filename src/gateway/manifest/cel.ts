@@ -1,6 +1,7 @@
 import { type ASTNode, Environment, type ParseResult } from '@marcbachmann/cel-js'
 import type { Json } from '../../envelope/json.js'
 import { describeError } from '../../tool/errors.js'
+import { rulePattern } from './patterns.js'
 
 const ARITHMETIC: Readonly<Record<string, (left: number, right: number) => number>> = {
   '+': (left, right) => left + right,
@@ -25,6 +26,7 @@ function createEnvironment(): Environment {
       created.registerOperator(`${pair}: double`, (left, right) => apply(Number(left), Number(right)))
     }
   }
+  created.registerFunction('string._matches(string): bool', (text, source) => rulePattern(source).test(text))
   return created.registerFunction('_finite(dyn): dyn', (value) => {
     if (typeof value !== 'number' || Number.isFinite(value)) return value
     throw new RangeError('A calculation gave no finite number.')
@@ -32,8 +34,10 @@ function createEnvironment(): Environment {
 }
 
 /**
- * The expression again, with a check around each step that can give NaN, such as 0 / 0 or `double('NaN')`. Every
- * comparison with NaN is false, which would skip a `deny` or an approval, and CEL's own operators cannot be replaced.
+ * The expression again, made safe for a model's values, since the library's own operations cannot be replaced.
+ * - A step that gives NaN, such as 0 / 0 or `double('NaN')`, throws. Every comparison with NaN is false, which would skip
+ *   a `deny` or an approval.
+ * - `matches` does not backtrack without limit.
  */
 function guarded(node: ASTNode): string {
   const list = (nodes: readonly ASTNode[]) => nodes.map(guarded).join(', ')
@@ -50,7 +54,7 @@ function guarded(node: ASTNode): string {
     case 'call':
       return `${node.args[0] === 'double' ? '_finite' : ''}(${node.args[0]}(${list(node.args[1])}))`
     case 'rcall':
-      return `${guarded(node.args[1])}.${node.args[0]}(${list(node.args[2])})`
+      return `${guarded(node.args[1])}.${node.args[0].replace(/^matches$/, '_matches')}(${list(node.args[2])})`
     case 'list':
       return `[${list(node.args)}]`
     case 'map':

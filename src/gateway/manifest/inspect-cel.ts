@@ -1,6 +1,7 @@
 import type { ASTNode } from '@marcbachmann/cel-js'
 import { describeError } from '../../tool/errors.js'
 import { Field } from './fields.js'
+import { rulePattern } from './patterns.js'
 import { suggest } from './suggest.js'
 
 /** The variables that an expression may read, with what is known of each. */
@@ -109,7 +110,7 @@ export function inspectCel(root: ASTNode, scope: Scope): Inspection {
     }
     for (const parameter of parameters) visit(parameter, locals)
     try {
-      if (name === 'matches' && first?.op === 'value') new RegExp(String(first.args))
+      if (name === 'matches' && first?.op === 'value') rulePattern(String(first.args))
     } catch (error) {
       faults.push(`${describeError(error)}.`)
     }

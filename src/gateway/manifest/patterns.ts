@@ -59,6 +59,16 @@ function backtracking(source: string, isNegatable: boolean): Matcher {
   }
 }
 
+const MAX_RULE_PATTERNS = 1_000
+const rulePatterns = new Map<string, Matcher>()
+
+/** For CEL's `matches`, where "no match" can skip a `deny`, and where the pattern itself may come from a call. */
+export function rulePattern(source: string): Matcher {
+  const matcher = rulePatterns.get(source) ?? linear(source) ?? backtracking(source, true)
+  if (rulePatterns.size < MAX_RULE_PATTERNS) rulePatterns.set(source, matcher)
+  return matcher
+}
+
 /** Compiles the patterns of one server's schemas, each of them once. */
 export function patternCompiler() {
   const compiled = new Map<string, Matcher | undefined>()
