@@ -5,16 +5,14 @@ const DECISION: unique symbol = Symbol.for('callseal.decision')
 
 type Marked<Shape> = Readonly<Shape & { [DECISION]: true }>
 
-export type Allow = Marked<{ kind: 'allow' }>
-export type Deny = Marked<{ kind: 'deny'; reason: string }>
-export type Ask = Marked<{
-  kind: 'ask'
-  roles: readonly string[]
-  count: number
-  confirm: boolean
-  expiresInMs: number
-  reason: string
-}>
+// Interfaces, so that an application's own declarations can name them.
+export interface Allow extends Marked<{ kind: 'allow' }> {}
+export interface Deny extends Marked<{ kind: 'deny'; reason: string }> {}
+export interface Ask extends Marked<{ kind: 'ask'; expiresInMs: number; reason: string }> {
+  readonly roles: readonly string[]
+  readonly count: number
+  readonly confirm: boolean
+}
 
 /** What `authorize` returns. `check` returns only `allow()` or `deny()`. */
 export type Decision = Allow | Deny | Ask

@@ -6,6 +6,7 @@ import { type Fields, listOf, optionalText, parsedArguments, textOf } from '../p
 import { formsForOneRequest } from './schema.js'
 import { assembleMessage, RAW_INPUT } from './stream.js'
 
+export type { Declaration } from '../provider/declare.js'
 export type { RunOptions, RunResult } from '../provider/run.js'
 
 type ToolParam = Omit<Declaration, 'parameters'> & { input_schema: Declaration['parameters'] }

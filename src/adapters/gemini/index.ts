@@ -13,6 +13,7 @@ import {
 } from '../provider/wire.js'
 import { forms } from './schema.js'
 
+export type { Declaration } from '../provider/declare.js'
 export type { RunOptions, RunResult } from '../provider/run.js'
 
 type ToolParam = {
