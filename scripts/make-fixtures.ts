@@ -1,0 +1,73 @@
+// Writes test/fixtures/VERSION: what this version stores, for later versions to open. Run it before a release.
+import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { sqliteStore } from 'callseal/sqlite'
+import { copyLedger } from '../src/ledger/copy.js'
+import { DUMPED_SCHEMA, MADE_AT, MEMO, manager, openApp, payment, visitor } from '../test/package/fixture-app.js'
+import { findProgram, startPostgres } from '../test/postgres/server.js'
+
+const folder = join('test/fixtures', JSON.parse(readFileSync('package.json', 'utf8')).version)
+const ledger = join(folder, 'ledger.db')
+const scratch = mkdtempSync(join(tmpdir(), 'callseal-'))
+// On Node 20 the driver keeps its hold on a file after `close`, so the fixture is a copy.
+const working = join(scratch, 'ledger.db')
+
+async function writeLedger(): Promise<void> {
+  const { gate, caller } = openApp(sqliteStore(working), () => MADE_AT)
+  const operations = {
+    keyed: await caller().call(payment('a', 60), { idempotencyKey: 'invoice-1' }),
+    pending: await caller().call(payment('b', 150, MEMO)),
+    partlyApproved: await caller().call(payment('c', 250)),
+    approved: await caller().call(payment('d', 110)),
+    rejected: await caller().call(payment('e', 120)),
+    unknown: await caller().call(payment('unreachable', 70)),
+    derived: await caller().call(payment('f', 40)),
+  }
+  for (const { operationId, approval } of [operations.partlyApproved, operations.approved]) {
+    assert(approval)
+    await gate.approve(operationId, { approver: manager, digest: approval.digest })
+  }
+  await gate.reject(operations.rejected.operationId as string, { approver: manager, reason: 'Not ours.' })
+  await caller('mail').call({ name: 'read_mail' })
+  await caller().call({ name: 'pay', arguments: '{"account":' })
+  await caller().call({ name: 'drop_tables' })
+  await caller('work', visitor).call(payment('a', 1))
+  const checkpoint = await gate.audit.checkpoint({ tenantId: 'blue' })
+  const audit = await gate.audit.list({ tenantId: 'blue' })
+  await gate.close()
+  cpSync(working, ledger)
+  writeFileSync(join(folder, 'recorded.json'), `${JSON.stringify({ operations, checkpoint, audit }, null, 2)}\n`)
+}
+
+async function dumpForPostgres(): Promise<void> {
+  const server = await startPostgres()
+  try {
+    const source = join(scratch, 'source.db')
+    cpSync(ledger, source)
+    await copyLedger(source, `${server.url}?schema=${DUMPED_SCHEMA}`)
+    const flags = ['--schema', DUMPED_SCHEMA, '--inserts', '--no-owner', '--no-privileges']
+    const dump = execFileSync(findProgram('pg_dump') ?? 'pg_dump', [...flags, server.url], { encoding: 'utf8' })
+    // These lines are for psql, and a server would not understand them.
+    writeFileSync(join(folder, 'ledger.sql'), dump.replace(/^\\(un)?restrict .*\n/gm, ''))
+  } finally {
+    await server.stop()
+  }
+}
+
+function writeLock(): void {
+  for (const name of ['callseal.yaml', 'shop-server.js']) cpSync(join('examples/gateway', name), join(folder, name))
+  const callseal = ['--import', 'tsx', 'src/cli/main.ts', '--config', join(folder, 'callseal.yaml')]
+  for (const command of ['lock --yes', 'cases init', 'lock --yes']) {
+    execFileSync(process.execPath, [...callseal, ...command.split(' ')], { stdio: 'inherit' })
+  }
+}
+
+rmSync(folder, { recursive: true, force: true })
+mkdirSync(folder, { recursive: true })
+await writeLedger()
+await dumpForPostgres()
+writeLock()
+rmSync(scratch, { recursive: true, force: true })

@@ -1,0 +1,37 @@
+import { readFileSync } from 'node:fs'
+import { createGate } from 'callseal'
+import { createConsole } from 'callseal/console'
+import { sqliteStore } from 'callseal/sqlite'
+import { Hono } from 'hono'
+import { expect, onTestFinished, test, vi } from 'vitest'
+
+test('the console has the routes in surface/console-routes.txt', async () => {
+  const gate = createGate({ service: 'shop', tools: [], store: sqliteStore(':memory:') })
+  onTestFinished(() => gate.close())
+  const mounting = vi.spyOn(Hono.prototype, 'route')
+  onTestFinished(() => mounting.mockRestore())
+  const openId = { issuer: 'https://id.test', clientId: 'shop', actor: () => undefined }
+  const routes = ['link' as const, openId].flatMap((signIn) => {
+    createConsole(gate, { url: 'https://app.test', signIn })
+    return (mounting.mock.contexts.at(-1) as Hono).routes.filter(({ method }) => method !== 'ALL')
+  })
+  const lines = new Set(routes.map(({ method, path }) => `${path.replace(/\{.*\}/, '')} ${method}\n`))
+  await expect([...lines].sort().join('')).toMatchFileSnapshot('surface/console-routes.txt')
+})
+
+test('the manifest has the keys in surface/manifest-keys.txt', async () => {
+  const root = JSON.parse(readFileSync('callseal.schema.json', 'utf8'))
+  function keysOf(schema, path: string): string[] {
+    if (typeof schema !== 'object') return []
+    const { properties = {}, additionalProperties, items, anyOf = [], oneOf = [], enum: values, $ref } = schema
+    return [
+      ...($ref ? keysOf(root.definitions?.[$ref.split('/').at(-1)] ?? root.$defs[$ref.split('/').at(-1)], path) : []),
+      ...(values ? [`${path}: ${values.join(' | ')}`] : []),
+      ...Object.entries(properties).flatMap(([key, part]) => [`${path}.${key}`, ...keysOf(part, `${path}.${key}`)]),
+      ...keysOf(additionalProperties, `${path}.*`),
+      ...[items, ...anyOf, ...oneOf].flatMap((part) => keysOf(part, path)),
+    ]
+  }
+  const lines = new Set(keysOf(root, '').map((key) => `${key.slice(1)}\n`))
+  await expect([...lines].sort().join('')).toMatchFileSnapshot('surface/manifest-keys.txt')
+})
