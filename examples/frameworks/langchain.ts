@@ -32,9 +32,11 @@ type ToolModel = Required<Pick<BaseChatModel, 'bindTools'>>
 
 export function graphOf(caller: Caller, model: ToolModel, checkpointer: BaseCheckpointSaver) {
   // #region graph
-  const { tools, toolNode, keepText } = withCallseal(caller)
+  const { tools, toolNode, callModel } = withCallseal(caller)
   const graph = new StateGraph(MessagesAnnotation)
-    .addNode('model', async ({ messages }) => ({ messages: [keepText(await model.bindTools(tools).invoke(messages))] }))
+    .addNode('model', async ({ messages }) => ({
+      messages: [await callModel(() => model.bindTools(tools).invoke(messages))],
+    }))
     .addNode('tools', toolNode)
     .addEdge(START, 'model')
     .addConditionalEdges('model', toolsCondition)

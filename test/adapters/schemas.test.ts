@@ -91,6 +91,26 @@ const cases: Record<string, [object, object, string[]]> = {
   'a field named like a keyword': [object({ $ref: text, default: text }), { $ref: 'a', default: 'b' }, ['openai']],
   'eleven levels': [nested(11), JSON.parse(`${'{"a":'.repeat(11)}"x"${'}'.repeat(11)}`), ['anthropic']],
   '1,001 enum values': [object({ n: { enum: Array.from({ length: 1_001 }, (_, n) => n) } }), { n: 7 }, ['anthropic']],
+  'an included schema that takes any other field': [
+    { ...object({ a: text }), allOf: [{ unevaluatedProperties: true }], unevaluatedProperties: false },
+    { a: 'a', b: 1 },
+    [],
+  ],
+  'an included schema that is closed inside an open one': [
+    object({ at: { allOf: [{ ...object({ a: text }), unevaluatedProperties: false }], unevaluatedProperties: true } }),
+    { at: { a: 'a' } },
+    ['openai', 'anthropic'],
+  ],
+  'a pattern with lookahead, under `not`': [
+    object({ name: { ...text, not: { pattern: '^tmp(?!l)' } } }),
+    { name: 'a' },
+    ['openai', 'anthropic'],
+  ],
+  'alternatives that only lookahead tells apart': [
+    object({ name: { oneOf: ['^(?=a)', '^(?!a)'].map((pattern) => ({ ...text, pattern })) } }),
+    { name: 'a' },
+    ['openai', 'anthropic'],
+  ],
   'a free-form map': [z.object({ labels: z.record(z.string(), z.string()) }), { labels: { a: 'b' } }, []],
   'a value of any type': [object({ value: {} }), { value: [1] }, []],
   'an array of anything': [object({ list: { type: 'array' } }), { list: [1, 'a'] }, []],

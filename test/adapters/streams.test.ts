@@ -117,3 +117,15 @@ test('a helper stream that has ended is an error, where reading it would hang', 
   await stream.done()
   await expect(chat.run(openBank().caller(), stream)).rejects.toThrow(/already ended/)
 })
+
+test('G1 a stream that says it is done and is then cut off runs nothing', async () => {
+  const bank = openBank()
+  async function* chunks() {
+    yield* chunksOf([delta(0, 'a', 'pay', `${opening}1}`)])
+    yield chatChunk({ tool_calls: [delta(1, 'b', 'pay', `${opening}2}`)] }, 'length')
+    yield chatChunk({}, 'stop')
+  }
+  expect(await chat.run(bank.caller(), chunks())).toMatchObject({ finishReason: 'length' })
+  expect(await bank.refusals()).toEqual(['incomplete_call', 'incomplete_call'])
+  expect(bank.payments).toEqual([])
+})

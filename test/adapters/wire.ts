@@ -57,6 +57,9 @@ function responseOf(scripted: Scripted) {
   return {
     id: 'resp_1',
     object: 'response',
+    created_at: 1,
+    model: 'scripted',
+    usage: { input_tokens: 1, output_tokens: 1 },
     status: ending ? 'incomplete' : 'completed',
     incomplete_details: ending ? { reason: reason(scripted, '', 'max_output_tokens', 'content_filter') } : null,
     output: [
@@ -72,6 +75,8 @@ function responseOf(scripted: Scripted) {
   }
 }
 
+const opening = (item: object) => ({ status: 'in_progress', ...('arguments' in item && { arguments: '' }) })
+
 const responses: Wire = {
   whole: (scripted) => JSON.stringify(responseOf(scripted)),
   events(scripted) {
@@ -79,9 +84,12 @@ const responses: Wire = {
     return [
       { type: 'response.created', response: { ...response, status: 'in_progress', output: [] } },
       ...response.output.flatMap((item, output_index) => [
-        { type: 'response.output_item.added', output_index, item },
+        { type: 'response.output_item.added', output_index, item: { ...item, ...opening(item) } },
+        ...fragments('arguments' in item ? item.arguments : '').map((delta) => {
+          return { type: 'response.function_call_arguments.delta', item_id: item.id, output_index, delta }
+        }),
         ...fragments(item.type === 'message' ? scripted.text : '').map((delta) => {
-          return { type: 'response.output_text.delta', output_index, content_index: 0, delta }
+          return { type: 'response.output_text.delta', item_id: item.id, output_index, content_index: 0, delta }
         }),
         { type: 'response.output_item.done', output_index, item },
       ]),

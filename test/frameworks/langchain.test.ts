@@ -135,7 +135,10 @@ class StreamingModel extends ScriptedModel {
   async *_streamResponseChunks(messages) {
     const { message } = (await this._generate(messages)).generations[0]
     const { content, tool_call_chunks } = message
-    yield new ChatGenerationChunk({ text: '', message: new AIMessageChunk({ content, tool_call_chunks }) })
+    // As in `@langchain/openai`, the finish reason is beside the message and not in it.
+    const { model_provider, ...generationInfo } = message.response_metadata
+    const chunk = new AIMessageChunk({ content, tool_call_chunks, response_metadata: { model_provider } })
+    yield new ChatGenerationChunk({ text: '', message: chunk, generationInfo })
   }
 }
 
@@ -153,10 +156,34 @@ test.for([
   expect(bank.payments).toEqual([small])
 })
 
-test('G1 `toolNode` runs nothing from a message that did not pass `keepText`', async () => {
+test.for([
+  ['createAgent', 'length', agentOf],
+  ['createAgent', undefined, agentOf],
+  ['toolNode', 'length', graphOf],
+])('G1 %s, streaming tokens, runs a finished call and not one that ends with %s', async ([, ending, build]) => {
+  const bank = openBank()
+  for (const finish_reason of [ending, 'tool_calls']) {
+    const model = new StreamingModel(streamed([call(small)], { model_provider: 'openai', finish_reason }))
+    for await (const _ of await build(bank.caller(), model).stream(question, { streamMode: 'messages' }));
+    expect(await bank.refusals()).toEqual(['incomplete_call'])
+    expect(bank.payments).toEqual(finish_reason === ending ? [] : [small])
+  }
+})
+
+test('G1 a key that is given twice in a whole Responses call is refused', async () => {
+  const bank = openBank()
+  const output = [{ type: 'function_call', call_id: 'call_1', arguments: '{"to":"acct_7","amount":1,"amount":40}' }]
+  const tool_calls = [{ id: 'call_1', name: 'pay', args: small }]
+  const message = new AIMessage({ content: '', tool_calls, response_metadata: { output, status: 'completed' } })
+  await agentOf(bank.caller(), new ScriptedModel(message), undefined).invoke(question)
+  expect(await bank.refusals()).toEqual(['malformed_arguments'])
+  expect(bank.payments).toEqual([])
+})
+
+test('G1 `toolNode` runs nothing from a message that did not come through `callModel`', async () => {
   const bank = openBank()
   const messages = [whole([call(small)], {})]
-  await expect(withCallseal(bank.caller()).toolNode({ messages })).rejects.toThrow('keepText')
+  await expect(withCallseal(bank.caller()).toolNode({ messages })).rejects.toThrow('callModel')
   expect(bank.payments).toEqual([])
 })
 

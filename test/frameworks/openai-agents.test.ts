@@ -1,14 +1,12 @@
 import './offline.js'
-import { once } from 'node:events'
-import { createServer } from 'node:http'
-import { json } from 'node:stream/consumers'
 import { Agent, OpenAIProvider, RunState, run, setTraceProcessors, tool } from '@openai/agents'
 import { assistantMessage, functionCall, ScriptedModel } from '@openai/agents/testing'
 import { withCallseal } from 'callseal/openai-agents'
-import { afterAll, expect, test } from 'vitest'
+import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { answer, answerAfterReview } from '../../examples/frameworks/openai-agents.js'
 import { openBank, shown } from '../adapters/bank.js'
+import { startModel } from '../adapters/model-server.js'
 import { call, describeFramework, large, small } from './cases.js'
 
 // Importing the SDK installs an exporter that sends traces to OpenAI.
@@ -30,28 +28,15 @@ async function scripted(calls = [], isCutOff = false) {
   }
 }
 
-let respond = (_request, _response) => {}
-const server = createServer(async (request, response) => respond(await json(request), response)).listen(0, '127.0.0.1')
-await once(server, 'listening')
-afterAll(() => void server.close())
+const modelAt = (baseURL, useResponses = false) =>
+  new OpenAIProvider({ baseURL, apiKey: 'none', useResponses }).getModel('scripted')
 
 /** The SDK's real Chat Completions model, against a loopback server. */
 async function served(calls = [], isCutOff = false) {
-  const requests = []
-  respond = (request, response) => {
-    const tool_calls = (requests.push(request) === 1 ? calls : []).map(({ id, ...rest }, index) => {
-      return { index, id, type: 'function', function: rest }
-    })
-    const message = { role: 'assistant', ...(tool_calls.length > 0 ? { tool_calls } : { content: 'Done.' }) }
-    const finish_reason = tool_calls.length === 0 ? 'stop' : isCutOff ? 'length' : 'tool_calls'
-    const body = (choice) => JSON.stringify({ id: 'chat_1', choices: [{ index: 0, ...choice }] })
-    response.setHeader('content-type', request.stream ? 'text/event-stream' : 'application/json')
-    const events = [body({ delta: message }), body({ delta: {}, finish_reason }), '[DONE]']
-    response.end(request.stream ? events.map((data) => `data: ${data}\n\n`).join('') : body({ message, finish_reason }))
-  }
-  const baseURL = `http://127.0.0.1:${server.address().port}`
+  const first = calls.length > 0 ? [{ calls, ending: isCutOff ? 'token limit' : undefined }] : []
+  const { url, requests } = await startModel(...first, { text: 'Done.' })
   return {
-    model: await new OpenAIProvider({ baseURL, apiKey: 'none', useResponses: false }).getModel('scripted'),
+    model: await modelAt(url),
     offered: () => requests[0].tools.map((declared) => declared.function.name),
     replies: () => (requests.at(-1)?.messages ?? []).flatMap(({ role, content }) => (role === 'tool' ? [content] : [])),
   }
@@ -92,6 +77,54 @@ function driverOf(modelOf, stream) {
 const driver = driverOf(scripted, false)
 describeFramework('Agents SDK', driver)
 describeFramework('Agents SDK over streamed Chat Completions', driverOf(served, true))
+
+test.for([
+  ['whole', false, 'token limit'],
+  ['streamed', true, 'token limit'],
+  ['streamed and dropped', true, 'dropped'],
+])('G1 G10 a Responses call that is cut off is refused on record: %s', async ([, stream, ending]) => {
+  const bank = openBank()
+  const { url } = await startModel({ calls: [call(small)], ending })
+  const { agent } = agentOf(bank.caller(), await modelAt(url, true))
+  await expect(run(agent, 'Pay.', { stream }).then((result) => result.completed)).rejects.toThrow()
+  expect(await bank.refusals()).toEqual(['incomplete_call'])
+  expect(bank.payments).toEqual([])
+})
+
+test.for([false, true])('a finished Responses call runs (streamed: %s)', async (stream) => {
+  const bank = openBank()
+  const { url } = await startModel({ calls: [call(small)] }, { text: 'Done.' })
+  await (await run(agentOf(bank.caller(), await modelAt(url, true)).agent, 'Pay.', { stream })).completed
+  expect(await bank.refusals()).toEqual([])
+  expect(bank.payments).toEqual([small])
+})
+
+test('G1 a response that was cancelled runs nothing, though the SDK passes it on', async () => {
+  const bank = openBank()
+  const { model } = await scripted([call(small)])
+  const providerData = { object: 'response', status: 'cancelled' }
+  const getResponse = async (request) => ({ ...(await model.getResponse(request)), providerData })
+  await run(agentOf(bank.caller(), { getResponse }).agent, 'Pay.')
+  expect(await bank.refusals()).toEqual(['incomplete_call'])
+  expect(bank.payments).toEqual([])
+})
+
+test('G5 a call id that a later turn uses again is a proposal of its own', async () => {
+  const bank = openBank()
+  const other = { ...small, amount: 41 }
+  const turns = [small, other, large].map((args) => ({ calls: [call(args)] }))
+  const { url, requests } = await startModel(...turns, { text: 'Done.' })
+  const { seal, agent } = agentOf(bank.caller(), await modelAt(url))
+  const { state } = await run(agent, 'Pay.')
+  expect(bank.payments).toEqual([small, other])
+  await bank.approve()
+  await seal.resume(state)
+  await run(agent, state)
+  expect(bank.payments).toEqual([small, other, large])
+  const { messages } = requests.at(-1)
+  const ids = messages.flatMap(({ tool_calls = [] }) => tool_calls.map(({ id }) => id))
+  expect(messages.flatMap(({ tool_call_id }) => tool_call_id ?? [])).toEqual([...new Set(ids)])
+})
 
 test('G1 a whole Chat Completions response that was cut off runs nothing', async () => {
   const bank = openBank()

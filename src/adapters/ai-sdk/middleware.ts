@@ -2,10 +2,10 @@ import { type LanguageModelMiddleware, parsePartialJson } from 'ai'
 import type { Caller } from '../../gate/caller-api.js'
 import type { Outcome } from '../../tool/outcome.js'
 import { renderOutcome } from '../../tool/render.js'
-import { type Fault, NOT_OFFERED, sharedIdFault } from '../framework/faults.js'
+import { NOT_OFFERED } from '../framework/faults.js'
 import { type Relay, ticketFor } from '../framework/relay.js'
 import { keyOf } from '../framework/ticket.js'
-import { incomplete } from '../provider/run.js'
+import { type Fault, incomplete, sharedIdFault } from '../provider/faults.js'
 import { type Request, withGateReplies } from './history.js'
 
 type Content = Awaited<ReturnType<NonNullable<LanguageModelMiddleware['wrapGenerate']>>>['content'][number]

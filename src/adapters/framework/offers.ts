@@ -2,9 +2,7 @@ import type { Caller } from '../../gate/caller-api.js'
 import type { Effect } from '../../tool/definition.js'
 import { type Declaration, declareTools } from '../provider/declare.js'
 import { byAlias } from '../provider/names.js'
-import { perTool } from '../provider/schema/per-tool.js'
-import { plainRoot, restrict } from '../provider/schema/restrict.js'
-import { isPortablePattern } from '../provider/schema/strict.js'
+import { portableSchema } from '../provider/schema/portable.js'
 
 /** A tool as a framework declares it. Its `name` is the alias that the model sees. */
 export interface Offer extends Declaration {
@@ -12,15 +10,10 @@ export interface Offer extends Declaration {
   readonly effect: Effect
 }
 
-/** A framework may sit on any provider, so this drops only what is known to fail a whole request. */
-const loose = perTool((root) =>
-  restrict(plainRoot(root), (keyword, node) => keyword !== 'pattern' || isPortablePattern(node.pattern)),
-)
-
 export function offersOf(caller: Caller): Map<string, Offer> {
   const tools = byAlias(caller.tools)
   const offers = new Map<string, Offer>()
-  for (const declaration of declareTools(caller, {}, { loose })) {
+  for (const declaration of declareTools(caller, {}, { loose: portableSchema })) {
     const tool = tools.get(declaration.name)
     if (tool) offers.set(declaration.name, { ...declaration, toolName: tool.name, effect: tool.effect })
   }

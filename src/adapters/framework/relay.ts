@@ -1,6 +1,7 @@
 import type { Caller } from '../../gate/caller-api.js'
 import type { Outcome } from '../../tool/outcome.js'
-import { ALTERED, type Fault, NOT_OFFERED } from './faults.js'
+import type { Fault } from '../provider/faults.js'
+import { ALTERED, NOT_OFFERED } from './faults.js'
 import { type Offer, offersOf } from './offers.js'
 import { fingerprintOf, type Ticket } from './ticket.js'
 

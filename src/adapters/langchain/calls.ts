@@ -7,16 +7,10 @@ import {
   type ToolCall,
 } from '@langchain/core/messages'
 import { isJsonObject } from '../../envelope/json.js'
-import { sharedIdFault } from '../framework/faults.js'
 import type { FrameworkCall } from '../framework/relay.js'
 import { parsedOrNothing } from '../framework/ticket.js'
-import { incomplete } from '../provider/run.js'
-
-/** Each provider's package has its own name for the finish reason. */
-const FINISH_FIELDS = ['finish_reason', 'finishReason', 'stop_reason', 'stopReason', 'done_reason', 'status']
-
-/** Repeated, since LangChain joins the text of a reason that a stream sends twice. */
-const FINISHED = /^(?:stop_sequence|stop|tool_calls?|tool_use|end_turn|completed?)+$/i
+import { sharedIdFault } from '../provider/faults.js'
+import { finishFault } from './finish.js'
 
 /** The model's own argument text, by call id. */
 type Texts = { readonly id?: string; readonly text: string }[]
@@ -67,21 +61,24 @@ function wireText(message: AIMessage, id: string | undefined): string {
   if (id === undefined) return ''
   const chunks = (message as Partial<AIMessageChunk>).tool_call_chunks ?? []
   const first = chunks.find((chunk) => chunk.id === id)
-  if (!first) return message.additional_kwargs.tool_calls?.find((call) => call.id === id)?.function?.arguments ?? ''
+  if (!first) return wholeText(message, id) ?? ''
   const own = chunks.filter((chunk) => (chunk.id ? chunk.id === id : chunk.index === first.index))
   return own.map(({ args }) => args ?? '').join('')
+}
+
+/** Where OpenAI's package keeps the text of a Chat Completions call, and of a Responses one. */
+function wholeText({ additional_kwargs, response_metadata }: AIMessage, id: string): string | undefined {
+  const { output } = response_metadata as { output?: { call_id?: string; arguments?: string }[] }
+  const item = Array.isArray(output) ? output.find(({ call_id }) => call_id === id) : undefined
+  return item?.arguments ?? additional_kwargs.tool_calls?.find((call) => call.id === id)?.function?.arguments
 }
 
 /** A call, with what its message still shows of the model's own text and of how the response ended. */
 export function readCall({ id, name, args }: ToolCall, messages: readonly unknown[]): FrameworkCall {
   const message = messages.findLast((candidate) => AIMessage.isInstance(candidate))
   if (!message) return { id, name, input: args }
-  const details: Record<string, unknown> = { ...message.additional_kwargs, ...message.response_metadata }
-  const unfinished = FINISH_FIELDS.map((field) => details[field]).find(
-    (reason): reason is string => typeof reason === 'string' && reason !== '' && !FINISHED.test(reason),
-  )
   const ids = (message.tool_calls ?? []).map((call) => call.id)
-  const fault = unfinished ? incomplete(unfinished) : sharedIdFault(id, ids)
+  const fault = finishFault(message) ?? sharedIdFault(id, ids)
   return { id, name, input: args, text: textOf(message, { id, name, args }), fault }
 }
 

@@ -7,6 +7,7 @@ import type { Offer } from '../framework/offers.js'
 import { Relay } from '../framework/relay.js'
 import { finish, propose } from './answer.js'
 import { keepText, readCall, textsOf } from './calls.js'
+import { withFinishReason } from './finish.js'
 
 export interface LangChainSeal {
   /** For `createAgent`, last in its list. It brings the tools with it. */
@@ -15,8 +16,8 @@ export interface LangChainSeal {
   readonly tools: StructuredToolInterface[]
   /** Takes the place of `ToolNode` in a graph of your own. */
   toolNode(state: { messages: BaseMessage[] }, config?: { signal?: AbortSignal }): Promise<{ messages: BaseMessage[] }>
-  /** In a graph of your own, pass each of the model's messages through this before it goes into the state. */
-  keepText<Message extends AIMessage>(message: Message): Message
+  /** In a graph of your own, call the model through this, which keeps its text and finish reason on the message. */
+  callModel<Message extends AIMessage>(invoke: () => Promise<Message>): Promise<Message>
 }
 
 /**
@@ -33,7 +34,7 @@ export function withCallseal(caller: Caller): LangChainSeal {
     name: 'callseal',
     tools,
     async wrapModelCall(request, handler) {
-      const response = await handler(request)
+      const response = await withFinishReason(() => handler(request))
       const isForGate = (name: string) => relay.offers.has(name) || !request.tools.some((own) => own.name === name)
       return AIMessage.isInstance(response) ? keepText(response, isForGate) : response
     },
@@ -49,7 +50,7 @@ export function withCallseal(caller: Caller): LangChainSeal {
     const last = messages.at(-1)
     if (!AIMessage.isInstance(last) || !last.tool_calls?.length) return { messages: [] }
     if (!textsOf(last)) {
-      throw new CallsealError('invalid_option', "No call was run. Pass the model's message through `keepText` first.")
+      throw new CallsealError('invalid_option', 'No call was run. Call the model through `callModel`.')
     }
     const calls = last.tool_calls.map((call) => readCall(call, messages))
     // All are proposed before any pauses, so that reviewers see every request at once.
@@ -59,7 +60,9 @@ export function withCallseal(caller: Caller): LangChainSeal {
     return { messages: replies }
   }
 
-  return { middleware, tools, toolNode, keepText: (message) => keepText(message, () => true) }
+  const callModel: LangChainSeal['callModel'] = async (invoke) => keepText(await withFinishReason(invoke), () => true)
+
+  return { middleware, tools, toolNode, callModel }
 }
 
 function declare({ name, description, parameters }: Offer): StructuredToolInterface {

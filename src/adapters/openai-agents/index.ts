@@ -1,14 +1,15 @@
-import type { Agent, FunctionTool, Model, RunState, ToolErrorFormatter } from '@openai/agents'
+import type { Agent, AgentInputItem, FunctionTool, Model, RunState, ToolErrorFormatter } from '@openai/agents'
 import { isJsonObject } from '../../envelope/json.js'
 import type { Caller } from '../../gate/caller-api.js'
 import { CallsealError } from '../../tool/errors.js'
 import type { Outcome } from '../../tool/outcome.js'
 import { renderOutcome } from '../../tool/render.js'
-import { NOT_OFFERED, sharedIdFault } from '../framework/faults.js'
+import { NOT_OFFERED } from '../framework/faults.js'
 import type { Offer } from '../framework/offers.js'
 import { type FrameworkCall, Relay, ticketFor } from '../framework/relay.js'
 import { keyOf, parsedOrNothing } from '../framework/ticket.js'
-import { incomplete } from '../provider/run.js'
+import { incomplete, sharedIdFault } from '../provider/faults.js'
+import { newCallId } from '../provider/names.js'
 import { type Inspect, inspectedModel } from './model.js'
 
 /** A call that paused the run. It is plain data and grants nothing. */
@@ -42,6 +43,9 @@ export interface AgentsSeal {
 const UNSEEN =
   'Callseal has not seen this call, so it did not run. Give the agent `seal.wrap(model)`, and call `seal.resume` before you run a paused state.'
 
+const callIdsIn = (items: readonly AgentInputItem[]) =>
+  items.flatMap((item) => (item.type === 'function_call' ? [item.callId] : []))
+
 /**
  * The gate for the OpenAI Agents SDK. Make one for each request.
  *
@@ -73,24 +77,27 @@ export function withCallseal(caller: Caller): AgentsSeal {
 
   const inspect: Inspect = async (output, finishReason, request) => {
     const active = new Set([...request.tools.map(({ name }) => name), ...request.handoffs.map((to) => to.toolName)])
-    const ids = output.flatMap((item) => (item.type === 'function_call' ? [item.callId] : []))
-    const isFinished = [undefined, 'stop', 'tool_calls'].includes(finishReason)
+    const ids = callIdsIn(output)
+    const earlierIds = typeof request.input === 'string' ? [] : callIdsIn(request.input)
+    const isFinished = [undefined, 'stop', 'tool_calls', 'completed'].includes(finishReason)
     const items = [...output]
 
     for (const [index, item] of output.entries()) {
       if (item.type !== 'function_call') continue
-      const { callId: id, name, arguments: text, status = 'completed' } = item
+      const { callId, name, arguments: text, status = 'completed' } = item
       const [isActive, isOurs] = [active.has(name), relay.offers.has(name)]
       if (isActive && !isOurs) continue
 
+      // The SDK ends the run on an id that comes again, and some servers number each turn's calls from the start.
+      const id = earlierIds.includes(callId) ? newCallId() : callId
       // The SDK pauses on text that is not an object. The gate reads that text, and the SDK is given `{}`.
       const parsed = parsedOrNothing(text)
       const input = isJsonObject(parsed) ? parsed : {}
-      if (input !== parsed) items[index] = { ...item, arguments: '{}' }
+      items[index] = { ...item, callId: id, arguments: input === parsed ? text : '{}' }
       const unfinished = isFinished ? status !== 'completed' && status : finishReason
       const fault = unfinished
         ? incomplete(unfinished)
-        : (sharedIdFault(id, ids) ?? (isOurs && !isActive ? NOT_OFFERED : undefined))
+        : (sharedIdFault(callId, ids) ?? (isOurs && !isActive ? NOT_OFFERED : undefined))
       const call = { id, name, input, text, fault }
 
       let started: Promise<Outcome> | undefined

@@ -1,4 +1,5 @@
-import type { AgentOutputItem, Model, ModelRequest } from '@openai/agents'
+import type { AgentOutputItem, Model, ModelRequest, ModelResponse } from '@openai/agents'
+import { callsIn, fetchedCalls, type WireItem, watchResponses } from './cut-off.js'
 
 /** Reads a finished response, and gives the output that the runner is to see. */
 export type Inspect = (
@@ -11,30 +12,45 @@ export type Inspect = (
 const finishReasonIn = (data: unknown): string | undefined =>
   (data as { choices?: { finish_reason?: string }[] } | undefined)?.choices?.[0]?.finish_reason ?? undefined
 
+const statusIn = (data: ModelResponse['providerData']): string | undefined =>
+  data?.object === 'response' ? data.status : undefined
+
 export function inspectedModel(model: Model, inspect: Inspect): Model {
+  watchResponses(model)
   return {
     supportsPromptModelSelection: model.supportsPromptModelSelection,
     getRetryAdvice: model.getRetryAdvice?.bind(model),
 
     async getResponse(request) {
-      const response = await model.getResponse(request)
+      const response = await model.getResponse(request).catch(async (error) => {
+        await inspect(fetchedCalls(request), 'incomplete', request)
+        throw error
+      })
       const data = response.providerData
-      const finishReason = data?.choices ? (finishReasonIn(data) ?? 'none') : undefined
+      const finishReason = data?.choices ? (finishReasonIn(data) ?? 'none') : statusIn(data)
       return { ...response, output: await inspect(response.output, finishReason, request) }
     },
 
     async *getStreamedResponse(request) {
       let finishReason: string | undefined
-      for await (const event of model.getStreamedResponse(request)) {
-        if (event.type === 'model' && event.event?.choices) {
-          finishReason = finishReasonIn(event.event) || finishReason || 'none'
-        }
-        if (event.type !== 'response_done') {
+      // The Responses model gives no `response_done` for a response that is cut off.
+      const unfinished = new Map<number, WireItem>()
+      try {
+        for await (const event of model.getStreamedResponse(request)) {
+          if (event.type === 'response_done') {
+            unfinished.clear()
+            const { response } = event
+            const output = await inspect(response.output, finishReason ?? statusIn(response.providerData), request)
+            yield { ...event, response: { ...response, output: output as typeof response.output } }
+            continue
+          }
+          const raw = event.type === 'model' ? event.event : undefined
+          if (raw?.choices) finishReason = finishReasonIn(raw) || finishReason || 'none'
+          if (raw?.item) unfinished.set(raw.output_index, raw.item)
           yield event
-          continue
         }
-        const output = await inspect(event.response.output, finishReason, request)
-        yield { ...event, response: { ...event.response, output: output as typeof event.response.output } }
+      } finally {
+        await inspect(callsIn(unfinished.values()), 'incomplete', request)
       }
     },
   }

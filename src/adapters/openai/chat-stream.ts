@@ -1,5 +1,8 @@
 import { type Fields, fieldsOf, listOf, malformed, optionalText, soleAlternative, textOf } from '../provider/wire.js'
 
+/** A forced tool choice ends with `stop`. */
+export const FINISHED = ['tool_calls', 'stop']
+
 interface Draft {
   readonly index: unknown
   id?: string
@@ -24,8 +27,9 @@ export async function assembleCompletion(chunks: AsyncIterable<Fields>, onText: 
     for (const [key, part] of Object.entries(delta)) message.set(key, joined(message.get(key), part))
     if (typeof delta.content === 'string') onText(delta.content)
     for (const call of listOf(tool_calls ?? [], '`tool_calls`')) addDelta(drafts, call)
-    // The first reason stands, since some proxies close every stream with a `stop` of their own.
-    finishReason ??= optionalText(choice.finish_reason, '`finish_reason`')
+    // A cut-off stands wherever it comes: some servers end each call, and some proxies add a `stop` of their own.
+    const reason = optionalText(choice.finish_reason, '`finish_reason`')
+    if (!finishReason || (reason && !FINISHED.includes(reason))) finishReason = reason
   }
 
   const calls = drafts.map(({ id, name, text, others }) =>

@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto'
 import type { Caller, Proposal } from '../../gate/caller-api.js'
 import { type Declaration, declareTools, type StrictOption } from '../provider/declare.js'
+import { newCallId } from '../provider/names.js'
 import { type RunOptions, type RunResult, runResponse, type WireFormat } from '../provider/run.js'
 import { type Fields, fieldsOf, listOf, malformed, optionalText, soleAlternative, textOf } from '../provider/wire.js'
-import { assembleCompletion } from './chat-stream.js'
+import { assembleCompletion, FINISHED } from './chat-stream.js'
 import { CUSTOM_CALL } from './custom.js'
 import { dropAddedNulls } from './nulls.js'
 import { forms } from './schema.js'
@@ -36,15 +36,14 @@ function readCall(call: Fields): Call {
   return {
     id,
     // Some compatible servers send no id, and the history needs one.
-    replyTo: id ?? `call_${randomUUID().replaceAll('-', '')}`,
+    replyTo: id ?? newCallId(),
     name: textOf(body.name, "a tool call's name"),
     ...(isCustom ? { fault: CUSTOM_CALL } : { arguments: body.arguments }),
   }
 }
 
 const format: WireFormat<Call, AssistantMessage, ToolMessage> = {
-  // A forced tool choice ends with `stop`.
-  finished: ['tool_calls', 'stop'],
+  finished: FINISHED,
   assemble: assembleCompletion,
   read(completion) {
     const choice = soleAlternative(completion.choices, '`choices`')

@@ -3,12 +3,11 @@ import type { SchemaForms } from '../provider/declare.js'
 import { hasBranches } from '../provider/schema/flatten.js'
 import { allowsNull, childrenOf, descendants, type Node, only, targetOf, without } from '../provider/schema/node.js'
 import { perTool } from '../provider/schema/per-tool.js'
-import { type KeywordRule, plainRoot, restrict } from '../provider/schema/restrict.js'
+import { portableSchema } from '../provider/schema/portable.js'
+import { type KeywordRule, plainRoot } from '../provider/schema/restrict.js'
 import { isPortablePattern, isPrimitiveEnum, STRICT_FORMATS, strictSchema } from '../provider/schema/strict.js'
 
 const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf', 'minItems', 'maxItems']
-
-const acceptsLoose: KeywordRule = (keyword, node) => keyword !== 'pattern' || isPortablePattern(node.pattern)
 
 const acceptsStrict: KeywordRule = (keyword, node) => {
   if (keyword === 'pattern') return isPortablePattern(node.pattern)
@@ -47,7 +46,7 @@ export const strictForm = perTool((given, tool): StrictForm | undefined => {
 })
 
 export const forms: SchemaForms = {
-  loose: perTool((given) => restrict(plainRoot(given), acceptsLoose)),
+  loose: portableSchema,
   strict: (tool) => strictForm(tool)?.schema,
 }
 

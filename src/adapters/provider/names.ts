@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { createHash, randomUUID } from 'node:crypto'
 import type { AdvertisedTool } from '../../gate/caller-api.js'
 import { CallsealError } from '../../tool/errors.js'
 
@@ -29,3 +29,5 @@ export function byAlias(tools: readonly AdvertisedTool[]): Map<string, Advertise
 
 /** A member of one of the provider's own groups of tools. No tool's name has a space, so the gate finds none. */
 export const groupedName = (group: unknown, name: string): string => (group ? `${group} ${name}` : name)
+
+export const newCallId = (): string => `call_${randomUUID().replaceAll('-', '')}`

@@ -3,6 +3,7 @@ import { refuseStrayKeys } from '../../gate/options.js'
 import { CallsealError } from '../../tool/errors.js'
 import type { Outcome } from '../../tool/outcome.js'
 import { renderOutcome } from '../../tool/render.js'
+import { incomplete, sharedIdFault } from './faults.js'
 import { byAlias } from './names.js'
 import { type Fields, fieldsOf, malformed } from './wire.js'
 
@@ -68,14 +69,14 @@ export async function runResponse<Call extends Proposal, Turn, Reply>(
   if (!isStream && said.text) onText(said.text)
 
   const cutOff = format.finished.includes(said.finishReason ?? '') ? undefined : incomplete(said.finishReason)
-  const sharedIds = repeated(calls.map(({ id }) => id))
+  const ids = calls.map(({ id }) => id)
   const outcomes: Outcome[] = []
   const reads: Promise<Outcome>[] = []
   const finishReads = async () => outcomes.push(...(await Promise.all(reads.splice(0))))
 
   for (const { id, ...call } of calls) {
     const tool = aliases.get(call.name) ?? caller.tools.find(({ name }) => name === call.name)
-    const fault = cutOff ?? call.fault ?? (id && sharedIds.has(id) ? AMBIGUOUS : undefined)
+    const fault = cutOff ?? call.fault ?? sharedIdFault(id, ids)
     const args = tool && restore ? restore(tool, call.arguments) : call.arguments
     const send = () => caller.call({ name: tool?.name ?? call.name, arguments: args, id, fault }, { signal, waitMs })
     if (tool?.effect === 'read') reads.push(send())
@@ -104,22 +105,4 @@ async function* eventsOf(stream: Fields): AsyncIterable<Fields> {
     yield fieldsOf(event, 'each event of the stream')
   }
   if (isEmpty) throw malformed('The stream is empty, or has already been read.')
-}
-
-function repeated<Value>(values: readonly Value[]): Set<Value> {
-  const seen = new Set<Value>()
-  return new Set(values.filter((value) => seen.has(value) || !seen.add(value)))
-}
-
-const AMBIGUOUS: Proposal['fault'] = {
-  code: 'malformed_arguments',
-  message: 'Several calls in this response share one id, so none of them ran. Send them again, one in each response.',
-}
-
-export function incomplete(finishReason = ''): Proposal['fault'] {
-  const reason = /^\w{1,64}$/.test(finishReason) ? ` (${finishReason})` : ''
-  const message = /length|tokens|context_window/i.test(finishReason)
-    ? `The response reached the token limit${reason}, so this call may be cut off. Send fewer or shorter calls.`
-    : `The response did not finish normally${reason}, so this call may be cut off. Send the whole call again.`
-  return { code: 'incomplete_call', message }
 }

@@ -108,6 +108,8 @@ function merge(first: Node, second: Node): Node {
     const group = GROUPS.find((each) => each.includes(keyword)) ?? [keyword]
     const held = only(first, group)
     if (Object.keys(held).length === 0 || isDeepStrictEqual(held, only(second, group))) merged[keyword] = value
+    // The included schema has evaluated everything, which leaves nothing for the outer one.
+    else if (keyword.startsWith('unevaluated')) merged[keyword] = value
     else if (keyword === 'required') merged.required = [...new Set([first.required, value].flat() as string[])]
     else if (keyword === 'properties') merged.properties = mergeFields(first, second)
     else if (!ANNOTATIONS.includes(keyword) && keyword !== 'additionalProperties') clashes.push(keyword)
