@@ -151,6 +151,14 @@ describe('G5: the recheck', () => {
     await world.resume(world.another({ tool: { review } }).caller)
     expect(world.effects).toHaveLength(rejected ? 0 : 1)
   })
+
+  test('G10: the record says when earlier approvals became void, and only then', async () => {
+    const world = await withApproval()
+    world.shop.orders.get('A').refundable -= 1
+    await world.resume()
+    const requests = (await world.events()).filter(({ type }) => type === 'requested')
+    expect(requests.map(({ reason }) => reason)).toEqual([undefined, expect.stringMatching(/approvals are void/)])
+  })
 })
 
 describe('G5: with resolveActor', () => {

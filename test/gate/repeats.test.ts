@@ -9,6 +9,7 @@ import {
   HOUR,
   large,
   MINUTE,
+  manager,
   outsider,
   refundDefinition,
   setUp,
@@ -320,6 +321,18 @@ describe('G6: when it is unclear, the requester is asked', () => {
     const { operationId } = await refund(small)
     clock.advance(DAY)
     await expectRefusal(caller.repeat(operationId), 'not_found')
+  })
+
+  test('(c) no longer, once the requester has confirmed a call in spite of it', async () => {
+    const { refund, approve, gate } = setUp({ resolveActor: (who) => (who.id === agent.id ? agent : manager) })
+    const unseen = await refund(large)
+    await approve(unseen)
+    await gate.resume(unseen.operationId)
+    const asked = await refund(small)
+    expect(asked).toMatchObject(duplicate)
+    await approve(asked, agent)
+    expect((await refund(small)).status).toBe('succeeded')
+    expect((await refund({ ...small, amount: 2 })).status).toBe('succeeded')
   })
 })
 

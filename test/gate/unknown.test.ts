@@ -83,6 +83,27 @@ describe('G6: an unknown outcome', () => {
     expect(await other.refund(small)).toMatchObject({ status: 'succeeded', replayed: true })
     expect(world.effects).toHaveLength(1)
   })
+
+  test('does not hold up an approved read of its resource', async () => {
+    const { another } = await withLostReply()
+    const { refund, approve } = another({ tool: { effect: 'read', execute: () => output } })
+    await approve(await refund(large))
+    expect((await refund(large)).status).toBe('succeeded')
+  })
+
+  test('is never what becomes of a read whose worker is past its deadline', async () => {
+    const latch = createLatch()
+    const { refund, approve, gate, clock } = setUp({ tool: { effect: 'read', execute: () => latch.wait() } })
+    const pending = await refund(large)
+    await approve(pending)
+    const reading = refund(large)
+    await latch.reached
+    clock.advance(MINUTE)
+    const { status } = await gate.operations.get(pending.operationId)
+    latch.open()
+    await reading
+    expect(status).toBe('failed')
+  })
 })
 
 describe('G6: a late result', () => {
@@ -248,6 +269,14 @@ describe('G6: reconcile', () => {
     latch.open()
     expect((await reconciling).status).toBe('unknown')
   })
+
+  test('G10: its answer is recorded as its own, with why an output was withheld', async () => {
+    const reconcile = () => ({ status: 'succeeded', output: { refund_id: 7 } })
+    const { gate, events, operationId } = await withLostReply({ reconcile })
+    await gate.reconcile(operationId)
+    const record = { type: 'reconciled', status: 'succeeded', code: 'output_withheld', error: expect.any(String) }
+    expect((await events()).at(-1)).toMatchObject(record)
+  })
 })
 
 describe('settle', () => {
@@ -296,6 +325,16 @@ describe('settle', () => {
     const stranger = another({ tool: { name: 'other' } }).gate
     const settling = stranger.settle(operationId, { by: manager, status: 'succeeded', output, reason })
     await expect(settling).rejects.toMatchObject({ code: 'invalid_output' })
+    expect((await gate.operations.get(operationId)).status).toBe('unknown')
+  })
+
+  test.each([
+    ['missing', undefined],
+    ['too long for a record', 'x'.repeat(2_001)],
+  ])('G10: a reason that is %s settles nothing', async (_, reason) => {
+    const { gate, operationId } = await withLostReply()
+    const settling = gate.settle(operationId, { by: manager, status: 'failed', reason })
+    await expect(settling).rejects.toMatchObject({ code: 'invalid_option' })
     expect((await gate.operations.get(operationId)).status).toBe('unknown')
   })
 })

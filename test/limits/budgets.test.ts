@@ -141,3 +141,30 @@ test.for([{ limit: 101 }, { windowMs: 1_000 }, { per: 'tenant' }])(
     expect(() => rig(store, tools)).toThrow(/budget "money"/)
   },
 )
+
+test('G7: a call that is over two budgets is told the later time', async () => {
+  const both = [budgets[0], { ...budgets[0], name: 'burst', windowMs: 1_000 }]
+  const { call, clock } = rig(await sqlite.open(), [tool({ budgets: both })])
+  await call(100)
+  expect(await call(1)).toMatchObject({ code: 'limit_exceeded', retryAt: clock.now + 60_000 })
+})
+
+test("G7: a failure gives back its own share, and not an earlier call's", async () => {
+  const execute = ({ args }) => (args.n === 40 ? Promise.reject(new ToolFailure('No.')) : {})
+  const { call, clock } = rig(await sqlite.open(), [tool({ budgets, execute })])
+  const retryAt = clock.now + 60_000
+  await call(60)
+  clock.now += 30_000
+  await call(40)
+  expect(await call(100)).toMatchObject({ code: 'limit_exceeded', retryAt })
+})
+
+test("G7: a failure that is settled after its window does not give back a later call's share", async () => {
+  const execute = ({ args }) => (args.n === 90 ? Promise.reject(new Error('Lost.')) : {})
+  const { gate, call, clock } = rig(await sqlite.open(), [tool({ budgets, execute })])
+  const { operationId } = await call(90)
+  clock.now += 60_000
+  await call(100)
+  await gate.settle(operationId, { by: actor, status: 'failed', reason: 'Not at the bank.' })
+  expect((await call(1)).code).toBe('limit_exceeded')
+})

@@ -60,10 +60,11 @@ test('G5, G10: a flood of repeats of a waiting call is counted, and the request 
     ...Array(3).fill('approval_required'),
     ...Array(7).fill('limit_exceeded'),
   ])
-  expect(outcomes.at(-1)).toMatchObject({
-    retryAt: clock.now + 60_000,
-    message: expect.stringMatching(/still pending/),
-  })
+  for (const turnedAway of outcomes.slice(3))
+    expect(turnedAway).toMatchObject({
+      retryAt: clock.now + 60_000,
+      message: expect.stringMatching(/still pending/),
+    })
   const counted = (await audit()).map(({ type, count = 1 }) => `${count} ${type}`)
   expect(counted).toEqual(['1 requested', '1 repeated', '1 repeated', '1 flood', '6 flood'])
   expect(runs).toBe(0)
@@ -109,4 +110,13 @@ test('G10: the count of a flood is recorded when the actor comes back after it',
     '3 flood',
     '1 refused',
   ])
+})
+
+test('G5: an untrusted result that is replayed marks the conversation that reads it', async () => {
+  const { gate, call } = rig(await sqlite.open(), [tool({}), tool({ name: 'import', untrusted: true })])
+  const send = (conversationId) =>
+    gate.caller({ actor, conversationId }).call({ name: 'import', arguments: { n: 1 } }, { idempotencyKey: 'k' })
+  await send('c_1')
+  expect((await send('c_2')).replayed).toBe(true)
+  expect((await call(1, 'act', 'c_2')).code).toBe('approval_required')
 })
