@@ -1,3 +1,4 @@
+import { Console } from 'node:console'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import type { Command } from 'commander'
@@ -22,7 +23,7 @@ export async function subjectOf(file: string | undefined, command: Command): Pro
   const { isModule, loadSubject } = await import('../testing/load-subject.js')
   const path = file ?? configPathOf(command)
   if (isModule(path)) {
-    globalThis.console = new console.Console(process.stderr)
+    globalThis.console = new Console(process.stderr)
     userCode.isLoaded = true
   }
   return loadSubject(path)

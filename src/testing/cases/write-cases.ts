@@ -57,10 +57,14 @@ export function appendCases(subject: Subject, suite: Suite, drafts: readonly Dra
   list.flow = false
   list.items.push(...nodes)
 
-  const text = document.toString({ lineWidth: 120, flowCollectionPadding: true, doubleQuotedAsJSON: true })
-  // Hidden characters are only ever written inside double quotes, where an escape means the same.
-  const kept = new Set(old.split(/\r?\n/))
-  const lines = text.split('\n').map((line) => (kept.has(line) ? line : makeVisible(line)))
+  const text = document.toString({ lineWidth: 0, doubleQuotedAsJSON: true })
+  const oldLines = new Set(old.split(/\r?\n/))
+  const unpadded = (line: string) => line.replace(/([[{]) +| +([\]}])/g, '$1$2')
+  const asWritten = new Map(Array.from(oldLines, (line) => [unpadded(line), line]))
+  // A line that was there keeps its spacing. In a new one, hidden characters stand in double quotes and can be escaped.
+  const lines = text
+    .split('\n')
+    .map((line) => (oldLines.has(line) ? line : (asWritten.get(unpadded(line)) ?? makeVisible(line))))
   const saved = lines.join(old.includes('\r\n') ? '\r\n' : '\n')
   parseSuite(saved, suite.file, subject)
   const temporary = `${suite.file}.${randomUUID()}.tmp`
