@@ -31,6 +31,13 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   process.exit(error.code === 'EPIPE' ? undefined : reportFailure(error))
 })
 
+// Node 22 calls its SQLite experimental on every run, which someone at the command line can do nothing about.
+for (const printWarning of process.listeners('warning')) {
+  process.off('warning', printWarning).on('warning', (warning) => {
+    if (!warning.message.startsWith('SQLite is an experimental feature')) printWarning(warning)
+  })
+}
+
 // One line for each command, in the order of the help.
 addDemoCommand(program)
 addInitCommand(program)
