@@ -10,8 +10,6 @@ import { openDatabase } from '../src/ledger/sqlite/driver.js'
 import { openStore } from './open-store.js'
 import { findProgram } from './postgres/server.js'
 
-export { openStore }
-
 /** Call its methods inside a test; what they make is removed when that test ends. */
 export interface StoreKind {
   readonly name: 'SQLite' | 'PostgreSQL'

@@ -4,11 +4,11 @@ import { z } from 'zod'
 
 export const MADE_AT = Date.UTC(2026, 11, 25)
 export const HOUR = 3_600_000
-export const SECRET = 'the public secret of the fixtures'
+const SECRET = 'the public secret of the fixtures'
 /** Stands for the schema's name in ledger.sql. */
 export const DUMPED_SCHEMA = 'fixture_ledger'
 
-export const clerk = { id: 'usr_1', tenantId: 'blue', roles: ['clerk'] }
+const clerk = { id: 'usr_1', tenantId: 'blue', roles: ['clerk'] }
 export const manager = { id: 'usr_2', tenantId: 'blue', roles: ['manager'] }
 export const director = { id: 'usr_3', tenantId: 'blue', roles: ['manager'] }
 export const visitor = { id: 'usr_4', tenantId: 'green', roles: [] }

@@ -8,7 +8,7 @@ const CODES = [
   ...['incomplete_call', 'cancelled', 'not_eligible', 'not_pending', 'digest_mismatch'],
 ]
 
-export const actorSchema = z.strictObject({
+const actorSchema = z.strictObject({
   id: text.max(512),
   tenantId: text.max(512),
   roles: names.default([]),

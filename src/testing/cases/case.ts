@@ -66,7 +66,7 @@ export function stepsOf({ name: _, steps, ...own }: Case): Step[] {
 
 const UNITS: Readonly<Record<string, number>> = { ms: 1, s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000 }
 
-export const DURATION = /^(\d{1,9}) ?(ms|s|m|h|d)$/
+const DURATION = /^(\d{1,9}) ?(ms|s|m|h|d)$/
 
 export function millisecondsIn(duration: string): number {
   const [, amount, unit = ''] = DURATION.exec(duration) ?? []

@@ -98,7 +98,7 @@ function compareSteps(before: readonly number[], after: readonly number[]): Chan
 }
 
 /** Things that must all hold, and of which nothing is known but their text. */
-export function compareDemands(
+function compareDemands(
   what: string,
   before: readonly string[],
   after: readonly string[],
