@@ -1,26 +1,15 @@
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { text } from 'node:stream/consumers'
 import { sqliteStore } from 'callseal/sqlite'
-import { Webhook } from 'standardwebhooks'
 import { expect, onTestFinished, test } from 'vitest'
-import { listen, openBank, openDesk, people } from './desk.js'
+import { openBank, openDesk, people } from './desk.js'
+import { openReceiver } from './receiver.js'
 
-const secret = `whsec_${Buffer.alloc(32, 7).toString('base64')}`
-
-/** Checks each message with the specification's own library. `statuses` are its first answers; 0 is silence. */
-async function openReceiver(statuses = []) {
-  const { server, origin } = await listen()
-  const received = []
-  server.on('request', async (request, response) => {
-    const body = await text(request)
-    received.push({ id: request.headers['webhook-id'], ...new Webhook(secret).verify(body, request.headers) })
-    const status = statuses.shift() ?? 204
-    if (status) response.writeHead(status, { location: `${origin}/moved` }).end()
-  })
-  const arrival = (count) => expect.poll(() => received.length, { timeout: 60_000 }).toBe(count)
-  return { received, arrival, webhook: { url: origin, secret, retryDelaysMs: [5, 5] } }
+function sharedLedger() {
+  const folder = mkdtempSync(join(tmpdir(), 'callseal-'))
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  return () => sqliteStore(join(folder, 'ledger.db'))
 }
 
 test('announces each request and unknown outcome once, signed, with a link and no arguments', async () => {
@@ -66,9 +55,7 @@ test('a silent receiver holds up neither calls nor closing', async () => {
 })
 
 test('announces what another gate wrote to the ledger, before and after it started', async () => {
-  const folder = mkdtempSync(join(tmpdir(), 'callseal-'))
-  onTestFinished(() => rmSync(folder, { recursive: true }))
-  const store = () => sqliteStore(join(folder, 'ledger.db'))
+  const store = sharedLedger()
   const elsewhere = openBank({ store: store() })
   const before = await elsewhere.ask(200)
   const { received, arrival, webhook } = await openReceiver()
@@ -77,4 +64,29 @@ test('announces what another gate wrote to the ledger, before and after it start
   const after = await elsewhere.ask(300)
   await arrival(2)
   expect(received.map(({ data }) => data.operationId)).toEqual([before.operationId, after.operationId])
+})
+
+test('stops retrying a request that was approved through another gate', async () => {
+  const store = sharedLedger()
+  const elsewhere = openBank({ store: store() })
+  const { operationId, approval } = await elsewhere.ask(200)
+  const { received, arrival, webhook } = await openReceiver([500])
+  const approve = () => elsewhere.gate.approve(operationId, { approver: people.manager, digest: approval.digest })
+  const onError = () => approve().then(() => elsewhere.ask(300))
+  await openDesk({ store: store(), tools: [] }, { webhook: { ...webhook, retryDelaysMs: [2_000] }, onError })
+  await arrival(2)
+  expect(received[1].data.operationId).not.toBe(operationId)
+})
+
+test("a tenant under another service's secret does not silence the rest", async () => {
+  const store = sharedLedger()
+  const foreign = openBank({ store: store(), secret: 's'.repeat(32), now: () => Date.now() - 2 * 86_400_000 })
+  const stranger = foreign.gate.caller({ actor: people.outsider })
+  await stranger.call({ name: 'pay', arguments: { account: 'acme', amount: 200 } })
+  const { operationId } = await openBank({ store: store() }).ask(200)
+  const { received, webhook } = await openReceiver()
+  const { errors } = await openDesk({ store: store(), tools: [] }, { webhook })
+  await expect.poll(() => received.length + errors.length, { timeout: 60_000 }).toBe(1)
+  expect(errors).toEqual([])
+  expect(received[0].data.operationId).toBe(operationId)
 })

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { contextOf } from '../../gate/create-gate.js'
 import type { Gate } from '../../gate/gate-api.js'
 import type { OperationView } from '../../gate/operation-view.js'
-import { duePages } from '../../gate/operations.js'
+import { duePages, skipForeignChain } from '../../gate/operations.js'
 import type { Store } from '../../ledger/store.js'
 import { describeError } from '../../tool/errors.js'
 import type { WebhookOptions } from '../options.js'
@@ -20,6 +20,7 @@ export function announce(gate: Gate, site: Site, options: WebhookOptions, report
   const send = senderTo(options)
   const stopping = new AbortController()
   const { signal } = stopping
+  const isOver = () => signal.aborted || contextOf(gate).isClosing
   const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms).unref())
   /** The id of the latest message about each operation that still needs a person. */
   const current = new Map<string, string>()
@@ -34,9 +35,14 @@ export function announce(gate: Gate, site: Site, options: WebhookOptions, report
     }
   }
 
+  async function lookAt(operationId: string): Promise<void> {
+    const operation = isOver() ? undefined : await gate.operations.get(operationId).catch(skipForeignChain)
+    if (operation) notice(operation)
+  }
+
   async function deliver(operationId: string, message: Message): Promise<void> {
+    const isWanted = () => !signal.aborted && current.get(operationId) === message.id
     for (const delay of [...(options.retryDelaysMs ?? RETRY_DELAYS_MS), undefined]) {
-      const isWanted = () => !signal.aborted && current.get(operationId) === message.id
       const attempt = (lanes.shift() as Promise<void>).then(() => (isWanted() ? send(message, signal) : undefined))
       lanes.push(attempt.catch(() => {}))
       try {
@@ -46,6 +52,8 @@ export function announce(gate: Gate, site: Site, options: WebhookOptions, report
         const next = delay === undefined ? 'That was the last attempt.' : 'It will be tried again.'
         report(new Error(`The webhook for ${operationId} failed (${describeError(cause)}). ${next}`, { cause }))
         await pause(delay ?? 0)
+        // An approval in another process changes nothing that the poll reads.
+        if (isWanted()) await lookAt(operationId).catch(report)
       }
     }
   }
@@ -54,16 +62,13 @@ export function announce(gate: Gate, site: Site, options: WebhookOptions, report
   async function poll(): Promise<void> {
     const known = [...current.keys()]
     const open = await openOperations(contextOf(gate).ledger.store)
-    for (const [id, mark] of open) {
-      const operation = seen.has(mark) || signal.aborted ? undefined : await gate.operations.get(id)
-      if (operation) notice(operation)
-    }
+    for (const [id, mark] of open) if (!seen.has(mark)) await lookAt(id)
     for (const id of known) if (!open.has(id)) current.delete(id)
     seen = new Set(open.values())
   }
 
   async function watch(): Promise<void> {
-    while (!signal.aborted && !contextOf(gate).isClosing) {
+    while (!isOver()) {
       await poll().catch(report)
       await sleep(POLL_MS, undefined, { signal, ref: false }).catch(() => {})
     }
