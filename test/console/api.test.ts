@@ -89,6 +89,20 @@ describe('who sees and does what', () => {
     expect((await api('operator', `/operations/${operationId}/reconcile`, {})).stage).toBe('succeeded')
   })
 
+  test('G6: a finding about an earlier attempt settles nothing', async () => {
+    const { api, loseReply, gate, bank } = await openDesk()
+    const { operationId } = await loseReply()
+    const { attempt } = await api('operator', `/operations/${operationId}`)
+    await gate.settle(operationId, { by: people.operator, status: 'failed', reason: 'Not on the statement.' })
+    await loseReply()
+    const finding = { status: 'failed', reason: 'Not on the statement.' }
+    const settle = (attempt) => api('operator', `/operations/${operationId}/settle`, { ...finding, attempt })
+    expect(await settle(attempt)).toMatchObject({ http: 409, error: { code: 'sent_again' } })
+    expect((await loseReply()).status).toBe('unknown')
+    expect(bank.paid).toEqual([20, 20])
+    expect((await settle(attempt + 1)).stage).toBe('failed')
+  })
+
   test('a long inbox comes in pages, with nothing lost', async () => {
     const { api, ask } = await openDesk({ limits: { maxPendingPerActor: 200 } })
     const asked = await Promise.all(Array.from({ length: 130 }, (_, index) => ask(100 + index)))
@@ -143,6 +157,20 @@ describe('guards', () => {
     const { operationId } = await loseReply()
     expect((await api('operator', `/operations/${operationId}/settle`, body)).http).toBe(http)
     expect(await recorded('settled')).toEqual([])
+  })
+
+  test('a body of unstated length is read, up to the limit', async () => {
+    const { url, ask } = await openDesk()
+    const { operationId } = await ask(200)
+    const reject = (reason) =>
+      fetch(`${url}/api/operations/${operationId}/reject`, {
+        method: 'POST',
+        headers: { cookie: 'user=manager', 'content-type': 'application/json' },
+        body: new Blob([JSON.stringify({ reason })]).stream(),
+        duplex: 'half',
+      })
+    expect((await reject('No.')).status).toBe(200)
+    expect((await reject('x'.repeat(1_100_000))).status).toBe(413)
   })
 
   test("a sign-in function that throws lets nobody in, and its error stays in the server's log", async () => {

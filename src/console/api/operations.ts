@@ -25,7 +25,12 @@ const listing = z.strictObject({
 })
 const approval = z.strictObject({ digest: z.string().max(200) })
 const rejection = z.strictObject({ reason })
-const settlement = z.strictObject({ status: z.enum(['succeeded', 'failed']), reason, output: z.unknown().optional() })
+const settlement = z.strictObject({
+  status: z.enum(['succeeded', 'failed']),
+  reason,
+  output: z.unknown().optional(),
+  attempt: z.int().optional(),
+})
 
 export function operationRoutes(gate: Gate, report: (error: unknown) => undefined): Hono<SignedIn> {
   const show = async (c: Context<SignedIn>, operation: OperationView) =>
@@ -76,8 +81,15 @@ export function operationRoutes(gate: Gate, report: (error: unknown) => undefine
     })
     .post(`${ID}/settle`, async (c) => {
       demand(c.var.viewer, 'settle')
-      const answer = await bodyOf(c, settlement)
-      const { operationId } = await visible(c.var.viewer, c.req.param('id'))
+      const { attempt: seen, ...answer } = await bodyOf(c, settlement)
+      const { operationId, attempt } = await visible(c.var.viewer, c.req.param('id'))
+      if (seen !== undefined && seen !== attempt) {
+        throw new Problem(
+          409,
+          'sent_again',
+          'The call has been sent again since. Find out what became of that attempt.',
+        )
+      }
       return show(c, await gate.settle(operationId, { ...answer, by: c.var.viewer.person }))
     })
 }

@@ -1,5 +1,5 @@
 import { Hono } from 'hono'
-import { bodyLimit } from 'hono/body-limit'
+import { limitBody } from '../../adapters/limit-body.js'
 import { contextOf } from '../../gate/create-gate.js'
 import type { Gate } from '../../gate/gate-api.js'
 import type { ConsoleOptions } from '../options.js'
@@ -32,7 +32,7 @@ export function apiRoutes(
       c.set('viewer', viewerOf(person))
       return next()
     })
-    .use(bodyLimit({ maxSize: BODY_LIMITS.maxBytes, onError: tooLarge }))
+    .use(limitBody(BODY_LIMITS.maxBytes, tooLarge))
     .get('/session', (c) => {
       const { id, tenantId, roles } = c.var.viewer.person
       const session = { person: { id, tenantId, roles }, may: c.var.viewer.may, signIn: door.hint }
