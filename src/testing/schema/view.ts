@@ -150,7 +150,7 @@ export class View {
   }
 }
 
-export const NOTHING = new View([new Shape(false, '#', { patterns: new Map(), checksFormats: true })])
+const NOTHING = new View([new Shape(false, '#', { patterns: new Map(), checksFormats: true })])
 
 /** Equal for shapes that say the same, whatever their descriptions and the names of their definitions. */
 export function printOf(shapes: readonly Shape[]): string {
