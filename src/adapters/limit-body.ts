@@ -6,7 +6,8 @@ export function limitBody(maxSize: number, onError: () => Response): MiddlewareH
   const limit = bodyLimit({ maxSize, onError })
   return (c, next) => {
     const { url, method, headers, body, signal } = c.req.raw
-    if (body) c.req.raw = new Request(url, { method, headers, body, signal, duplex: 'half' } as RequestInit)
+    const isSized = headers.has('content-length') && !headers.has('transfer-encoding')
+    if (body && !isSized) c.req.raw = new Request(url, { method, headers, body, signal, duplex: 'half' } as RequestInit)
     return limit(c, next)
   }
 }

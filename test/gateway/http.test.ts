@@ -150,6 +150,7 @@ test('strange Host and Origin headers and large bodies are turned away', async (
   }
   expect(await post({}, 'x'.repeat(1_001))).toBe(413)
   expect(await post({ 'transfer-encoding': 'chunked' }, 'x'.repeat(1_001))).toBe(413)
+  expect(await post({ 'transfer-encoding': 'chunked' })).toBe(400)
   expect(await post({ host: 'mcp.internal:8080' })).toBe(400)
   expect(effects).toEqual([])
 

@@ -1,9 +1,9 @@
 import { type AuthInfo, createMcpHandler, isLegacyRequest, PARSE_ERROR } from '@modelcontextprotocol/server'
 import { Hono } from 'hono'
-import { bodyLimit } from 'hono/body-limit'
 import { cors } from 'hono/cors'
 import type { Actor } from '../../tool/actor.js'
 import { CallsealError } from '../../tool/errors.js'
+import { limitBody } from '../limit-body.js'
 import { httpError } from './http-error.js'
 import type { HandlerOptions, McpHandler } from './options.js'
 import { readMessage } from './raw-message.js'
@@ -66,7 +66,7 @@ export function openHandler(service: Service, options: HandlerOptions, where: { 
     return next()
   })
   const tooLarge = () => httpError(413, `The request is over ${maxBodyBytes} bytes, so nothing ran.`)
-  app.post('*', bodyLimit({ maxSize: maxBodyBytes, onError: tooLarge }))
+  app.post('*', limitBody(maxBodyBytes, tooLarge))
   app.all('*', (c) => serve(c.req.raw, c.get('actor')))
   app.onError((error) => {
     service.report(error)
