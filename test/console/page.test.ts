@@ -213,6 +213,65 @@ describe.skipIf(!hasBrowser)('the page, in Chromium', () => {
     expect(desk.bank.paid).toEqual([20])
   })
 
+  test('G6: a finding that was begun before the call was sent again has to be made anew', async () => {
+    const desk = await openDesk()
+    const { operationId } = await desk.loseReply()
+    const before = await (await desk.send('operator', `/operations/${operationId}`)).json()
+    const page = await visit(desk, 'operator', `/unknown/${operationId}`)
+    await page.route(`**/api/operations/${operationId}`, (route) => route.fulfill({ json: before }))
+    await button(page, 'Settle…').click()
+    await page.getByLabel('It did not happen').check()
+    await page.getByLabel('Reason').fill('Not on the statement.')
+    await desk.gate.settle(operationId, { by: people.deputy, status: 'failed', reason: 'Not there.' })
+    await desk.loseReply()
+
+    const answer = page.waitForResponse('**/settle')
+    await button(page, 'Settle outcome').click()
+    expect((await answer).status()).toBe(409)
+    await page.unrouteAll()
+    await sees(page, 'attempt 2')
+    expect(await button(page, 'Settle outcome').count()).toBe(0)
+    expect(await desk.recorded('settled')).toMatchObject([{ by: { id: 'deputy' } }])
+  })
+
+  test('no depth of nesting pushes a value out of sight', async () => {
+    const tool = defineTool({
+      name: 'send',
+      description: 'Send anything.',
+      effect: 'write',
+      input: { type: 'object', properties: { lists: {}, objects: {} } },
+      output: { type: 'object', properties: {} },
+      authorize: () => requireApproval({ roles: ['manager'] }),
+      execute: () => ({}),
+    })
+    const desk = await openDesk({ tools: [tool] })
+    const nested = (open, close) => `${open.repeat(25)}"to mallory"${close.repeat(25)}`
+    const { operationId } = await desk.caller.call({
+      name: 'send',
+      arguments: `{"lists":${nested('[', ']')},"objects":${nested('{"a":', '}')}}`,
+    })
+    const page = await visit(desk, 'manager', `/requests/${operationId}`, { viewport: { width: 360, height: 740 } })
+    await button(page, 'Approve').waitFor()
+    const values = await page.getByText('to mallory').all()
+    expect(values).toHaveLength(2)
+    for (const value of values) {
+      const { x, width } = await value.boundingBox()
+      expect(x + width).toBeLessThan(360)
+      expect(width).toBeGreaterThan(60)
+    }
+  })
+
+  test("the audit does not pass off another tenant's person as one's own", async () => {
+    const desk = await openDesk()
+    const { operationId, traceId, approval } = await desk.ask(200)
+    await desk.api('outsider', `/operations/${operationId}/approve`, { digest: approval.digest })
+    const page = await visit(desk, 'operator', `/audit/${traceId}`)
+    await sees(page, 'Decision refused')
+    expect(await page.locator('.timeline').innerText()).toContain('By manager of tenant green')
+    const csv = await (await desk.send('operator', '/audit/export?format=csv')).text()
+    expect(csv).toContain('"manager of tenant green"')
+  })
+
   test('the audit is filtered, exported and followed to a trace', async () => {
     const desk = await openDesk()
     await desk.ask(10)

@@ -1,5 +1,6 @@
 import { makeVisible } from '../../envelope/visible.js'
 import type { AuditEvent } from '../../ledger/audit-event.js'
+import { signerOf } from './signer.js'
 
 const CHUNK_LENGTH = 2 ** 16
 
@@ -12,7 +13,7 @@ const COLUMNS: Record<string, (event: AuditEvent) => unknown> = {
   service: ({ service }) => service,
   actor: ({ actorId }) => actorId,
   tool: ({ tool, requestedTool }) => tool ?? requestedTool,
-  by: ({ by }) => by?.id,
+  by: signerOf,
   summary: ({ summary }) => summary,
   reason: ({ reason }) => reason,
   resources: ({ resources }) => resources && JSON.stringify(resources),

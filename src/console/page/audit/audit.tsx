@@ -1,6 +1,7 @@
 import { useMemo } from 'preact/hooks'
 import type { AuditEvent } from '../../../ledger/audit-event.js'
 import type { AuditPage } from '../../api/shapes.js'
+import { signerOf } from '../../api/signer.js'
 import { apiUrl, useApi, withQuery } from '../api.js'
 import { moment } from '../format.js'
 import { Awaited, Badge, Empty } from '../parts/blocks.js'
@@ -83,7 +84,7 @@ const Records = ({ events }: { events: readonly AuditEvent[] }) => (
           </td>
           <td class="detail">
             <Text>
-              {[event.by && `By ${event.by.id}.`, event.summary ?? event.reason ?? event.resources?.join(', ')]
+              {[event.by && `By ${signerOf(event)}.`, event.summary ?? event.reason ?? event.resources?.join(', ')]
                 .filter(Boolean)
                 .join(' ')}
             </Text>

@@ -1,5 +1,6 @@
 import type { AuditEvent } from '../../../ledger/audit-event.js'
 import type { AuditPage } from '../../api/shapes.js'
+import { signerOf } from '../../api/signer.js'
 import { LIVE_MS, useApi, withQuery } from '../api.js'
 import { moment } from '../format.js'
 import { Awaited, Empty, Folded, useFocus } from '../parts/blocks.js'
@@ -55,7 +56,9 @@ function Step({ event, earlier }: { event: AuditEvent; earlier: readonly AuditEv
       </h2>
       <p class="hint">
         <Text>
-          {by ? `By ${by.id}` : [tool, actorId && `for ${actorId}`, `through ${service}`].filter(Boolean).join(' ')}
+          {by
+            ? `By ${signerOf(event)}`
+            : [tool, actorId && `for ${actorId}`, `through ${service}`].filter(Boolean).join(' ')}
         </Text>
       </p>
       {[summary, reason].filter(Boolean).map((line) => (

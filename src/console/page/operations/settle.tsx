@@ -37,8 +37,9 @@ export function Holding({ operationId, holding }: { operationId: string; holding
 
 type Props = { operation: OperationDetail; onAnswer: (operation: OperationDetail) => void }
 
-export function Settle({ operation: { operationId, actions }, onAnswer }: Props) {
-  const [isSettling, setSettling] = useState(false)
+export function Settle({ operation: { operationId, actions, attempt }, onAnswer }: Props) {
+  // A finding is about one attempt, so its form closes if the call is sent again.
+  const [settling, setSettling] = useState<number>()
   const { busy, failure, send } = useAction<OperationDetail>((answered) => {
     scrollTo(0, 0)
     onAnswer(answered)
@@ -48,11 +49,12 @@ export function Settle({ operation: { operationId, actions }, onAnswer }: Props)
   return (
     <footer class="actions">
       <Failed failure={failure} />
-      {isSettling ? (
+      {settling === attempt ? (
         <Finding
+          attempt={attempt}
           busy={busy}
           onSend={(body) => send(`/operations/${operationId}/settle`, body)}
-          onCancel={() => setSettling(false)}
+          onCancel={() => setSettling(undefined)}
         />
       ) : (
         <div class="buttons">
@@ -66,7 +68,7 @@ export function Settle({ operation: { operationId, actions }, onAnswer }: Props)
               Reconcile now
             </button>
           )}
-          <button type="button" onClick={() => setSettling(true)}>
+          <button type="button" onClick={() => setSettling(attempt)}>
             Settle…
           </button>
           {actions.includes('reconcile') && (
@@ -87,13 +89,15 @@ function faultIn(json: string): string {
   }
 }
 
-function Finding({ busy, onSend, onCancel }: { busy?: boolean; onSend: (body: string) => void; onCancel: () => void }) {
+type FindingProps = { attempt: number; busy?: boolean; onSend: (body: string) => void; onCancel: () => void }
+
+function Finding({ attempt, busy, onSend, onCancel }: FindingProps) {
   const [status, setStatus] = useState('')
   const first = useFocus<HTMLInputElement>()
   function submit(event: SubmitEvent) {
     event.preventDefault()
     const form = new FormData(event.target as HTMLFormElement)
-    const answer = JSON.stringify({ status, reason: form.get('reason') })
+    const answer = JSON.stringify({ status, attempt, reason: form.get('reason') })
     const output = String(form.get('output') ?? '').trim()
     // The result goes as it was typed, since parsing it here would round large numbers unnoticed.
     onSend(output ? `{"output":${output},${answer.slice(1)}` : answer)

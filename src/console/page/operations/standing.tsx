@@ -1,5 +1,5 @@
 import type { OperationDetail } from '../../api/shapes.js'
-import { ago } from '../format.js'
+import { ago, moment } from '../format.js'
 import { Notice } from '../parts/blocks.js'
 import { Text } from '../parts/text.js'
 
@@ -16,7 +16,7 @@ const DOUBTS = new Map([
 
 /** Where the operation stands, once there is more to say than that it waits. */
 export function Standing({ operation, personId }: { operation: OperationDetail; personId: string }) {
-  const { stage, code = '', message, note, approval, actions, actor, endedAt } = operation
+  const { stage, code = '', message, note, approval, actions, actor, attempt, dispatchedAt, endedAt } = operation
   switch (stage) {
     case 'waiting':
       return approval?.approvedBy.some(({ id }) => id === personId) ? (
@@ -59,6 +59,12 @@ export function Standing({ operation, personId }: { operation: OperationDetail; 
       return (
         <Notice tone="doubt" title="It may or may not have happened.">
           {DOUBTS.get(code) ?? 'It was sent, and then interrupted.'}
+          {dispatchedAt && (
+            <p>
+              Sent {moment(dispatchedAt)}
+              {attempt > 1 && `, as attempt ${attempt}`}.
+            </p>
+          )}
           {note && (
             <p>
               Last reconciliation: <Text>{note}</Text>

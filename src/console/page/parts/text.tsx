@@ -45,24 +45,28 @@ export const Code = ({ children }: { children: string | undefined }) => (
   </code>
 )
 
-export function Value({ of: value }: { of: Json | undefined }) {
+/** Each level is indented, so a deeper value would be pushed off a phone's screen. It is written as JSON. */
+const MAX_LEVELS = 4
+
+export function Value({ of: value, level = 0 }: { of: Json | undefined; level?: number }) {
   if (value === undefined || value === '') return <i>{value === '' ? 'empty text' : 'not there'}</i>
   if (typeof value === 'string') return <Text>{value}</Text>
   if (typeof value !== 'object' || value === null) return <span class="literal">{String(value)}</span>
   if (Object.keys(value).length === 0) return <i>{isJsonObject(value) ? 'no fields' : 'empty list'}</i>
-  if (isJsonObject(value)) return <Fields of={value} />
+  if (level === MAX_LEVELS) return <Code>{JSON.stringify(value)}</Code>
+  if (isJsonObject(value)) return <Fields of={value} level={level + 1} />
   return (
     <ol class="items">
       {value.map((item, index) => (
         <li key={index}>
-          <Value of={item} />
+          <Value of={item} level={level + 1} />
         </li>
       ))}
     </ol>
   )
 }
 
-export const Fields = ({ of: fields }: { of: object }) => (
+export const Fields = ({ of: fields, level }: { of: object; level?: number }) => (
   <dl class="fields">
     {Object.entries(fields).map(([name, value]) => (
       <div key={name}>
@@ -70,7 +74,7 @@ export const Fields = ({ of: fields }: { of: object }) => (
           <Text>{name}</Text>
         </dt>
         <dd>
-          <Value of={value} />
+          <Value of={value} level={level} />
         </dd>
       </div>
     ))}
