@@ -8,10 +8,14 @@ import { expect, onTestFinished, test } from 'vitest'
 import { loadManifest } from '../../src/gateway/manifest/load.js'
 import { startGateway } from '../../src/gateway/start-gateway.js'
 import { NODE_ARGS } from '../cli/run.js'
+import { openBank } from './desk.js'
+import { newVisitor, openProvider } from './provider.js'
+import { openReceiver } from './receiver.js'
 
 /** Runs the real program, and signs in with each link that it prints. */
-async function start(...args) {
+async function start(args, variables = {}) {
   const child = spawn(process.execPath, [...NODE_ARGS, ...args, '--port', '0'], {
+    env: { ...process.env, ...variables },
     stdio: ['ignore', 'pipe', 'inherit'],
   })
   const exited = once(child, 'exit')
@@ -19,7 +23,7 @@ async function start(...args) {
   let printed = ''
   for await (const chunk of child.stdout.iterator({ destroyOnReturn: false })) {
     printed += chunk
-    if (printed.includes('Each link works once')) break
+    if (/Each link works once|The console is at .*\n/.test(printed)) break
   }
   async function signIn(link) {
     const [cookie] = (await fetch(link, { redirect: 'manual' })).headers.get('set-cookie').split(';')
@@ -30,11 +34,12 @@ async function start(...args) {
     }
   }
   const stop = () => child.kill('SIGINT') && exited
-  return { people: await Promise.all(printed.match(/http:\S+/g).map(signIn)), stop }
+  const links = printed.match(/http:\S+token=\S+/g) ?? []
+  return { people: await Promise.all(links.map(signIn)), printed, stop }
 }
 
 test('`callseal demo --console` has requests waiting, and runs one on approval', async () => {
-  const { people, stop } = await start('demo', '--console')
+  const { people, stop } = await start(['demo', '--console'])
   const [manager] = people
   const { operations } = await manager('/operations')
   expect(operations.map(({ changed }) => changed)).toEqual([false, true, false])
@@ -59,7 +64,7 @@ test("`callseal console` shows a manifest's tools, answers its gateway's request
   const gateway = await startGateway(manifest, { store: sqliteStore(manifest.store), log() {} })
   onTestFinished(() => gateway.close())
   const caller = gateway.gate.caller({ actor: manifest.identity.local })
-  const { people, stop } = await start('console', '--config', file)
+  const { people, stop } = await start(['console', '--config', file])
   const [operator, local] = people
 
   const { tools } = await operator('/tools')
@@ -76,5 +81,46 @@ test("`callseal console` shows a manifest's tools, answers its gateway's request
   mkdirSync(join(folder, 'books'))
   writeFileSync(join(folder, 'books/data.json'), JSON.stringify([{ request_id: operationId }]))
   expect((await operator(`/operations/${operationId}/reconcile`, {})).stage).toBe('succeeded')
+  expect(await stop()).toEqual([0, null])
+})
+
+test("`callseal console` signs people in and announces requests as the manifest's `oidc` and `webhook` say", async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'callseal-'))
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
+  const [{ issuer, provideFor }, { received, arrival, webhook }] = await Promise.all([openProvider(), openReceiver()])
+  const file = join(folder, 'callseal.yaml')
+  cpSync('examples/gateway/callseal.lock.json', join(folder, 'callseal.lock.json'))
+  writeFileSync(
+    file,
+    `${readFileSync('examples/gateway/callseal.yaml', 'utf8')}
+console:
+  oidc:
+    issuer: ${issuer}
+    clientId: console
+    clientSecret: \${CLIENT_SECRET}
+    claims: { tenantId: org, roles: groups }
+  roles: { audit: [auditor] }
+  webhook: { url: "${webhook.url}", secret: "\${HOOK_SECRET}" }
+`,
+  )
+  const { operationId } = await openBank({ store: sqliteStore(join(folder, 'callseal.db')) }).ask(200)
+  const variables = { CLIENT_SECRET: 'client-secret', HOOK_SECRET: webhook.secret }
+  const { people, printed, stop } = await start(['console', '--config', file], variables)
+  const [url] = printed.match(/http:\S+/)
+  const authorize = provideFor(url)
+  async function signIn(login) {
+    const visitor = newVisitor()
+    await visitor.go(await authorize(visitor, login))
+    return async (path) => (await visitor.go(`${url}/api${path}`)).json()
+  }
+  const [manager, operator] = [await signIn('manager'), await signIn('operator')]
+
+  expect(people).toEqual([])
+  expect((await manager('/session')).person).toEqual({ id: 'manager', tenantId: 'blue', roles: ['manager'] })
+  expect((await manager('/session')).may).toEqual({ audit: false, settle: false })
+  expect((await operator('/session')).may).toEqual({ audit: true, settle: false })
+  expect((await manager('/operations')).operations).toMatchObject([{ operationId }])
+  await arrival(1)
+  expect(received).toMatchObject([{ type: 'operation.pending', data: { url: `${url}/requests/${operationId}` } }])
   expect(await stop()).toEqual([0, null])
 })

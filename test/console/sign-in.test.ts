@@ -1,22 +1,7 @@
 import { createConsole } from 'callseal/console'
-import Provider from 'oidc-provider'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { listen, openBank, openDesk, people } from './desk.js'
-
-/** Follows redirects and keeps cookies, as a browser does. */
-function newVisitor() {
-  const jar = new Map()
-  async function go(address, init = {}, stopAt = undefined) {
-    const cookie = [...jar].map((pair) => pair.join('=')).join('; ')
-    const response = await fetch(address, { ...init, redirect: 'manual', headers: { ...init.headers, cookie } })
-    for (const line of response.headers.getSetCookie()) jar.set(.../^(.*?)=(.*?);/.exec(line).slice(1))
-    const next = response.headers.has('location') && new URL(response.headers.get('location'), address).href
-    if (next && stopAt && next.startsWith(stopAt)) return { url: next }
-    return next ? go(next, {}, stopAt) : response
-  }
-  const whoAt = async (url) => (await (await go(`${url}/api/session`)).json()).person
-  return { go, whoAt, jar }
-}
+import { openBank, openDesk, people } from './desk.js'
+import { newVisitor, openProvider } from './provider.js'
 
 describe('a one-time link', () => {
   test('signs one browser in, once, until it signs out', async () => {
@@ -65,7 +50,7 @@ describe('a one-time link', () => {
 
 describe('OpenID Connect, against oidc-provider', () => {
   async function openTeamDesk() {
-    const { server, origin: issuer } = await listen()
+    const { issuer, provideFor } = await openProvider()
     const signIn = {
       issuer,
       clientId: 'console',
@@ -74,25 +59,7 @@ describe('OpenID Connect, against oidc-provider', () => {
       actor: ({ sub, org, groups }) => org && { id: sub, tenantId: org, roles: groups },
     }
     const desk = await openDesk({}, { signIn })
-    const callback = `${desk.url}/sign-in/callback`
-    const provider = new Provider(issuer, {
-      clients: [{ client_id: 'console', client_secret: 'client-secret', redirect_uris: [callback] }],
-      claims: { profile: ['org', 'groups'] },
-      cookies: { keys: ['cookie-key'] },
-      findAccount: (_, sub) => ({
-        accountId: sub,
-        claims: () => ({ sub, org: people[sub]?.tenantId, groups: people[sub]?.roles }),
-      }),
-    })
-    server.on('request', provider.callback())
-
-    /** Fills in the provider's two forms, and gives the address that it sends the browser back to. */
-    async function authorize(visitor, login, next = '') {
-      const post = (to, fields) => visitor.go(to.url, { method: 'POST', body: new URLSearchParams(fields) }, callback)
-      const form = await visitor.go(`${desk.url}/sign-in?next=${encodeURIComponent(next)}`)
-      return (await post(await post(form, { prompt: 'login', login }), { prompt: 'consent' })).url
-    }
-    return { ...desk, signIn, authorize }
+    return { ...desk, signIn, authorize: provideFor(desk.url) }
   }
 
   test('signs a person in, returns them to their request, and holds on another replica', async () => {
