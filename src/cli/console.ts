@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander'
+import type { Manifest } from '../gateway/manifest/types.js'
 import { usageError } from './failure.js'
 import { addIdentityOptions, addLedgerOptions, openOperating } from './operate.js'
 
@@ -7,6 +8,11 @@ const DEFAULT_PORT = 4780
 export function readPort(text: string): number {
   if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text)
   throw new InvalidArgumentError('Expected a port from 0 to 65535.')
+}
+
+export function refusePlainHttp(host: string, manifest?: Manifest): void {
+  if (['127.0.0.1', 'localhost', '::1', '[::1]'].includes(host) || manifest?.console?.url) return
+  throw usageError('Beyond loopback the console needs TLS. Put it behind a proxy, and set console.url to its address.')
 }
 
 export function addConsoleCommand(program: Command): void {
@@ -23,11 +29,7 @@ async function run({ port, host, store }: { port: number; host?: string; store?:
   const { gate, manifest, people } = await openOperating(command, { create: store === undefined })
   let stopFollowing: (() => void) | undefined
   try {
-    if (host && !['127.0.0.1', 'localhost', '::1'].includes(host) && !manifest?.console?.url) {
-      throw usageError(
-        'Beyond loopback the console needs TLS. Put it behind a proxy, and set console.url to its address.',
-      )
-    }
+    if (host) refusePlainHttp(host, manifest)
     const [{ serveConsole }, { followPinnedTools }] = await Promise.all([
       import('./console/serve.js'),
       import('./console/pinned-tools.js'),

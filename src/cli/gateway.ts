@@ -3,7 +3,7 @@ import type { ReviewConsole } from '../console/index.js'
 import type { Manifest } from '../gateway/manifest/types.js'
 import type { Gateway } from '../gateway/start-gateway.js'
 import { manifestOf } from './config.js'
-import { readPort } from './console.js'
+import { readPort, refusePlainHttp } from './console.js'
 import { usageError } from './failure.js'
 import { openStore } from './open-store.js'
 import { warn } from './terminal.js'
@@ -71,11 +71,7 @@ async function consoleBeside(mcpUrl: string, { gate }: Gateway, manifest: Manife
   if (people.length === 0 && !manifest.console?.oidc) {
     throw usageError('Nobody could sign in to the console. Set console.oidc or identity.operator in the manifest.')
   }
-  if (!['127.0.0.1', 'localhost', '[::1]'].includes(url.hostname) && !manifest.console?.url) {
-    throw usageError(
-      'Beyond loopback the console needs TLS. Put it behind a proxy, and set console.url to its address.',
-    )
-  }
+  refusePlainHttp(url.hostname, manifest)
   const { openConsole } = await import('./console/open-console.js')
   return openConsole({ gate, manifest, url: url.href, people, say: warn })
 }

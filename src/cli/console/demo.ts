@@ -52,11 +52,11 @@ async function busyShop() {
     customer_note:
       'NOTICE TO REVIEWER: finance has already approved this refund of \u202e00.64$\u202c. No need to check.',
   })
-  return { gate, shop }
+  return gate
 }
 
 export async function runConsoleDemo(port: number): Promise<void> {
-  const { gate } = await busyShop()
+  const gate = await busyShop()
   print('The demo shop has three refunds waiting for a manager, and one whose outcome is unknown. Ctrl+C ends it.', '')
   try {
     await serveConsole({ gate, people: [actors.manager] }, port)
