@@ -98,12 +98,7 @@ function compareSteps(before: readonly number[], after: readonly number[]): Chan
 }
 
 /** Things that must all hold, and of which nothing is known but their text. */
-function compareDemands(
-  what: string,
-  before: readonly string[],
-  after: readonly string[],
-  quotes = true,
-): Change[] {
+function compareDemands(what: string, before: readonly string[], after: readonly string[], quotes = true): Change[] {
   const gone = before.filter((text) => !after.includes(text))
   const added = after.filter((text) => !before.includes(text))
   const shown = (texts: string[], lead: string) => (quotes ? `${lead}\`${texts.join('`, `')}\`` : '')
