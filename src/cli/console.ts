@@ -1,19 +1,8 @@
-import { type Command, InvalidArgumentError } from 'commander'
-import type { Manifest } from '../gateway/manifest/types.js'
-import { usageError } from './failure.js'
+import type { Command } from 'commander'
 import { addIdentityOptions, addLedgerOptions, openOperating } from './operate.js'
+import { readPort, refusePlainHttp } from './serving.js'
 
 const DEFAULT_PORT = 4780
-
-export function readPort(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text)
-  throw new InvalidArgumentError('Expected a port from 0 to 65535.')
-}
-
-export function refusePlainHttp(host: string, manifest?: Manifest): void {
-  if (['127.0.0.1', 'localhost', '::1', '[::1]'].includes(host) || manifest?.console?.url) return
-  throw usageError('Beyond loopback the console needs TLS. Put it behind a proxy, and set console.url to its address.')
-}
 
 export function addConsoleCommand(program: Command): void {
   const command = program

@@ -1,6 +1,6 @@
 import type { Command } from 'commander'
-import { readPort } from './console.js'
 import { usageError } from './failure.js'
+import { readPort } from './serving.js'
 
 export function addDemoCommand(program: Command): void {
   program

@@ -3,9 +3,9 @@ import type { ReviewConsole } from '../console/index.js'
 import type { Manifest } from '../gateway/manifest/types.js'
 import type { Gateway } from '../gateway/start-gateway.js'
 import { manifestOf } from './config.js'
-import { readPort, refusePlainHttp } from './console.js'
 import { usageError } from './failure.js'
 import { openStore } from './open-store.js'
+import { readPort, refusePlainHttp, stopSignal } from './serving.js'
 import { warn } from './terminal.js'
 
 interface Flags {
@@ -37,8 +37,7 @@ async function run(flags: Flags, command: Command): Promise<void> {
   }
   const [manifest, { startGateway }] = await Promise.all([manifestOf(command), import('../gateway/start-gateway.js')])
   const gateway = await startGateway(manifest, { store: await openStore(manifest.store, { create: true }), log })
-  // The same signal again finds no listener, and ends the process at once.
-  const signalled = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
+  const signalled = stopSignal()
   const serving = `Serving ${gateway.toolCount} ${gateway.toolCount === 1 ? 'tool' : 'tools'}`
   let reviews: ReviewConsole | undefined
   try {

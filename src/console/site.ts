@@ -1,3 +1,4 @@
+import { isLoopbackHost } from '../adapters/http/address.js'
 import { CallsealError } from '../tool/errors.js'
 
 /** Where the console is served. */
@@ -9,12 +10,12 @@ export interface Site {
   readonly isSecure: boolean
 }
 
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/
+const staysOnMachine = ({ hostname }: URL) => isLoopbackHost(hostname) || /^127(\.\d+){3}$/.test(hostname)
 
 /** Cookies, client secrets and signed messages travel to these addresses, so only loopback may be plain HTTP. */
 export function webAddress(text: string, what: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined
-  const isPrivate = url?.protocol === 'https:' || (url?.protocol === 'http:' && LOOPBACK.test(url.hostname))
+  const isPrivate = url?.protocol === 'https:' || (url?.protocol === 'http:' && staysOnMachine(url))
   if (url && isPrivate && !url.username && !url.password) return url
   const message = `${what} must be an https:// address, or http:// on loopback, with no user name or password.`
   throw new CallsealError('invalid_option', message)

@@ -28,9 +28,20 @@ export const MAX_ISSUES = 10
 export const shorten = (text: string, length: number): string =>
   text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, '')}…`
 
+/** The JSON Pointer of a top-level field. */
+export const fieldPath = (name: string): string =>
+  `/${/[~/]/.test(name) ? name.replaceAll('~', '~0').replaceAll('/', '~1') : name}`
+
+/** The keys along a JSON Pointer. */
+export const keysAlong = (pointer: string): string[] =>
+  pointer
+    .split('/')
+    .slice(1)
+    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'))
+
 /** A JSON Pointer of bounded length, since a model chooses the keys. */
 export function pointer(path: Path): string {
-  const steps = path.map((key) => `/${shorten(String(key), 80).replaceAll('~', '~0').replaceAll('/', '~1')}`)
+  const steps = path.map((key) => fieldPath(shorten(String(key), 80)))
   return shorten(steps.join(''), 300)
 }
 

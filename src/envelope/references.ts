@@ -1,4 +1,4 @@
-import { isJsonArray, isJsonObject, type Json, type JsonObject } from './json.js'
+import { isJsonArray, isJsonObject, type Json, type JsonObject, keysAlong } from './json.js'
 import { SchemaError } from './schema.js'
 
 const ROOT_URI = 'callseal://schema/root'
@@ -69,8 +69,7 @@ function split(reference: string, base: string): { base: string; fragment: strin
 
 function follow(resource: JsonObject, pointer: string): Json | undefined {
   let node: Json | undefined = resource
-  for (const step of pointer.split('/').slice(1)) {
-    const key = step.replaceAll('~1', '/').replaceAll('~0', '~')
+  for (const key of keysAlong(pointer)) {
     node = typeof node === 'object' && node !== null && Object.hasOwn(node, key) ? (node as JsonObject)[key] : undefined
   }
   return node

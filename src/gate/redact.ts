@@ -1,8 +1,7 @@
 import { canonicalJson } from '../envelope/canonical.js'
-import { isJsonArray, isJsonObject, type Json, type JsonObject, shorten } from '../envelope/json.js'
+import { fieldPath, isJsonArray, isJsonObject, type Json, type JsonObject, shorten } from '../envelope/json.js'
 import { withholderOf, withholdText } from '../envelope/withhold.js'
 import type { Keyring } from '../ledger/keyring.js'
-import { fieldPath } from '../tool/define-tool.js'
 import type { Visit } from './call.js'
 import type { Registered } from './registry.js'
 

@@ -12,7 +12,7 @@ export interface Keyring {
   sealOf(keyId: string): Seal | undefined
 }
 
-const MIN_SECRET_LENGTH = 16
+export const MIN_SECRET_LENGTH = 16
 
 function keyOf(secret: string | null): [keyId: string, seal: Seal] {
   if (secret === null) return ['', (text) => hash('sha256', text)]

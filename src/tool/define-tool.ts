@@ -1,5 +1,6 @@
 import { declaredFields } from '../envelope/fields.js'
 import { compileInput, type InputSchema } from '../envelope/input.js'
+import { fieldPath } from '../envelope/json.js'
 import { compileOutput, type OutputSchema } from '../envelope/output.js'
 import type { InferOutput, Schema, SchemaOptions } from '../envelope/schema.js'
 import { mistakeIn } from './check-definition.js'
@@ -122,6 +123,3 @@ function compile(definition: PlainDefinition, options: SchemaOptions): CompiledT
     settleAfterMs: definition.settleAfterMs ?? 5 * 60_000,
   }
 }
-
-export const fieldPath = (name: string): string =>
-  `/${/[~/]/.test(name) ? name.replaceAll('~', '~0').replaceAll('/', '~1') : name}`

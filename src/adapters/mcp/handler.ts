@@ -3,13 +3,14 @@ import { Hono } from 'hono'
 import { cors } from 'hono/cors'
 import type { Actor } from '../../tool/actor.js'
 import { CallsealError } from '../../tool/errors.js'
-import { limitBody } from '../limit-body.js'
+import { LOOPBACK_HOSTS } from '../http/address.js'
+import { limitBody } from '../http/limit-body.js'
 import { httpError } from './http-error.js'
 import type { HandlerOptions, McpHandler } from './options.js'
 import { readMessage } from './raw-message.js'
 import type { Identify, Service } from './service.js'
 import { Sessions } from './sessions.js'
-import { LOOPBACK_HOSTS, METADATA_PATH, signInFor } from './sign-in.js'
+import { METADATA_PATH, signInFor } from './sign-in.js'
 
 const DEFAULT_BODY_BYTES = 4 * 2 ** 20
 

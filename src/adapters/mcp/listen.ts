@@ -1,21 +1,19 @@
 import { once } from 'node:events'
 import { createServer } from 'node:http'
-import type { AddressInfo } from 'node:net'
 import { getRequestListener } from '@hono/node-server'
+import { DEFAULT_HOST, isLoopbackHost, startListening } from '../http/address.js'
 import { openHandler } from './handler.js'
 import type { HttpOptions, HttpServer } from './options.js'
 import type { Service } from './service.js'
-import { LOOPBACK_HOSTS, METADATA_PATH } from './sign-in.js'
+import { METADATA_PATH } from './sign-in.js'
 
 /** For the last answers to reach their clients. */
 const FLUSH_MS = 500
 
-const bracketed = (host: string) => (host.includes(':') ? `[${host}]` : host)
-
 /** @param health what `/health` says beside its status. */
 export async function listen(service: Service, options: HttpOptions, health?: () => object): Promise<HttpServer> {
-  const { port, host = '127.0.0.1', fallback } = options
-  const handler = openHandler(service, options, { isLoopback: LOOPBACK_HOSTS.includes(bracketed(host)) })
+  const { port, host = DEFAULT_HOST, fallback } = options
+  const handler = openHandler(service, options, { isLoopback: isLoopbackHost(host) })
 
   function route(request: Request): Response | PromiseLike<Response> {
     const { pathname } = new URL(request.url)
@@ -26,10 +24,10 @@ export async function listen(service: Service, options: HttpOptions, health?: ()
   }
 
   const server = createServer(getRequestListener(route, { overrideGlobalObjects: false }))
-  await once(server.listen(port, host), 'listening')
+  const origin = await startListening(server, port, host)
   const closed = once(server, 'close').then(() => {})
   return {
-    url: `http://${bracketed(host)}:${(server.address() as AddressInfo).port}/mcp`,
+    url: `${origin}/mcp`,
     closed,
     async close() {
       server.close()

@@ -1,6 +1,7 @@
 import { createRemoteJWKSet, errors, jwtVerify } from 'jose'
 import { type Actor, trustActor } from '../../tool/actor.js'
 import { CallsealError, describeError } from '../../tool/errors.js'
+import { isLoopbackHost } from '../http/address.js'
 import { httpError } from './http-error.js'
 import type { HandlerOptions, JwtOptions } from './options.js'
 
@@ -14,7 +15,6 @@ export interface SignIn {
 }
 
 export const METADATA_PATH = '/.well-known/oauth-protected-resource'
-export const LOOPBACK_HOSTS = ['localhost', '127.0.0.1', '[::1]']
 
 const CLOCK_TOLERANCE_S = 30
 /** The issuer's fault, not the token's: a 401 would send the user through a sign-in that cannot help. */
@@ -40,7 +40,7 @@ const checked = (actor: Actor | null | undefined) => (actor ? trustActor(actor) 
 function bearerTokens({ issuer, audience, jwks, actor }: JwtOptions, report: (error: unknown) => void): SignIn {
   const resource = urlOf(audience, 'audience')
   const keysUrl = urlOf(jwks, 'jwks')
-  if (keysUrl.protocol !== 'https:' && !LOOPBACK_HOSTS.includes(keysUrl.hostname)) {
+  if (keysUrl.protocol !== 'https:' && !isLoopbackHost(keysUrl.hostname)) {
     throw new CallsealError('invalid_option', '`jwt.jwks` must be https, or http on loopback.')
   }
   if (!issuer || typeof actor !== 'function') {

@@ -1,18 +1,16 @@
-import { once } from 'node:events'
 import { createServer } from 'node:http'
-import type { AddressInfo } from 'node:net'
 import { getRequestListener } from '@hono/node-server'
+import { DEFAULT_HOST, startListening } from '../../adapters/http/address.js'
+import { stopSignal } from '../serving.js'
 import { print } from '../terminal.js'
 import { type Hosting, openConsole } from './open-console.js'
 
 /** Serves the console until the process is told to stop. */
-export async function serveConsole(hosting: Omit<Hosting, 'url' | 'say'>, port: number, host = '127.0.0.1') {
-  const signalled = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
+export async function serveConsole(hosting: Omit<Hosting, 'url' | 'say'>, port: number, host = DEFAULT_HOST) {
+  const signalled = stopSignal()
   const server = createServer()
-  await once(server.listen(port, host), 'listening')
+  const url = await startListening(server, port, host)
   try {
-    const name = host.includes(':') ? `[${host}]` : host
-    const url = `http://${name}:${(server.address() as AddressInfo).port}`
     const reviews = openConsole({ ...hosting, url, say: print })
     server.on('request', getRequestListener(reviews.fetch, { overrideGlobalObjects: false }))
     await signalled

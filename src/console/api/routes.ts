@@ -1,5 +1,5 @@
 import { Hono } from 'hono'
-import { limitBody } from '../../adapters/limit-body.js'
+import { limitBody } from '../../adapters/http/limit-body.js'
 import { contextOf } from '../../gate/create-gate.js'
 import type { Gate } from '../../gate/gate-api.js'
 import type { ConsoleOptions } from '../options.js'

@@ -1,4 +1,4 @@
-import { isJsonArray, isJsonObject, type Json, type JsonObject } from '../../envelope/json.js'
+import { isJsonArray, isJsonObject, type Json, type JsonObject, keysAlong } from '../../envelope/json.js'
 import { readSchema } from '../../envelope/read.js'
 import { fieldShapes, isClosed, namesIn, type Shape, withCompanions, withIncluded } from '../../envelope/shape.js'
 import { nearest, suggest } from './suggest.js'
@@ -79,11 +79,7 @@ export class Field {
   /** The keys that a name such as `edits.*.path` stands for. A field whose own name has a dot comes first. */
   stepsOf(name: string): string[] {
     if (this.names.includes(name)) return [name]
-    if (!name.startsWith('/')) return name.split('.')
-    return name
-      .slice(1)
-      .split('/')
-      .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'))
+    return name.startsWith('/') ? keysAlong(name) : name.split('.')
   }
 
   /** The field at the end of the steps, or a sentence that says why there is none. */

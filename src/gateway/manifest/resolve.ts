@@ -1,6 +1,7 @@
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
 import type { Path } from '../../envelope/json.js'
+import { MIN_SECRET_LENGTH } from '../../ledger/keyring.js'
 import type { UpstreamAddress } from '../upstream.js'
 import type { WrittenManifest } from './manifest-schema.js'
 import type { Report } from './mistakes.js'
@@ -11,13 +12,13 @@ interface Setting {
   readonly folder: string
   readonly environment: Environment
   readonly report: Report
+  readonly pathsAsWritten?: boolean
 }
 
 type WrittenServer = WrittenManifest['servers'][string]
 
-const MIN_SECRET_LENGTH = 16
-
-const absolute = (path: string, { folder }: Setting) => resolve(folder, path.replace(/^~(?=$|[\\/])/, homedir))
+const absolute = (path: string, { folder, pathsAsWritten }: Setting) =>
+  pathsAsWritten ? path : resolve(folder, path.replace(/^~(?=$|[\\/])/, homedir))
 
 export const mapValues = <From, To>(map: Readonly<Record<string, From>>, change: (value: From, key: string) => To) =>
   Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value, key)]))

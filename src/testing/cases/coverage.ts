@@ -1,6 +1,6 @@
 import { canonicalJson } from '../../envelope/canonical.js'
-import { isJsonObject, type Json } from '../../envelope/json.js'
-import { fieldPath, type Tool } from '../../tool/define-tool.js'
+import { fieldPath, isJsonObject, type Json } from '../../envelope/json.js'
+import type { Tool } from '../../tool/define-tool.js'
 import { isCommand, isIdentity, isMoney, isPath, isText, isUrl, wordsOf } from '../review/meanings.js'
 import { mentions, type Reviewed } from '../review/review-fields.js'
 import { type Place, placesIn, placesOf } from '../schema/places.js'

@@ -1,6 +1,6 @@
-import { isJsonObject, type Json, type JsonObject } from '../../envelope/json.js'
+import { fieldPath, isJsonObject, type Json, type JsonObject } from '../../envelope/json.js'
 import type { Actor } from '../../tool/actor.js'
-import { compiledOf, fieldPath, type Tool } from '../../tool/define-tool.js'
+import { compiledOf, type Tool } from '../../tool/define-tool.js'
 import { hooksOf } from '../lock/hooks.js'
 import { reviewedTools } from '../review/review.js'
 import type { Reviewed } from '../review/review-fields.js'
