@@ -12,6 +12,7 @@ const REFUSALS: readonly ErrorCode[] = [
   'not_eligible',
   'not_pending',
   'not_unknown',
+  'sent_again',
   'digest_mismatch',
   'approval_expired',
   'invalid_output',

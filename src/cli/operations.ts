@@ -16,6 +16,7 @@ interface SettleFlags {
   readonly status: 'succeeded' | 'failed'
   readonly reason: string
   readonly output?: string
+  readonly attempt?: number
 }
 
 async function list(operating: Operating, { json, status }: ListFlags): Promise<void> {
@@ -45,13 +46,13 @@ async function outputOf({ gate, manifest }: Operating, name: string, text: strin
 }
 
 async function settle(operating: Operating, id: string, flags: SettleFlags): Promise<void> {
-  const { json, status, reason } = flags
+  const { json, status, reason, attempt } = flags
   if (flags.output !== undefined && status === 'failed') throw usageError('--output goes with --status succeeded.')
   const { tenantId, tool } = await findOperation(operating, id)
   const output = flags.output === undefined ? undefined : await outputOf(operating, tool, flags.output)
   const people = await operating.people()
   const by = people.find((person) => person.tenantId === tenantId) ?? people[0]
-  const settled = await operating.gate.settle(id, { by, status, output, reason })
+  const settled = await operating.gate.settle(id, { by, status, output, reason, attempt })
   if (json) return printJson(settled)
   const next = status === 'failed' ? 'The call may now be tried again.' : 'A repeat is told that it already happened.'
   print(`Settled as ${status} by ${by.id}. ${next}`)
@@ -77,6 +78,7 @@ export function addOperationsCommand(program: Command): void {
         .makeOptionMandatory(),
     )
     .requiredOption('--reason <text>', 'how you know, for the audit trail')
+    .option('--attempt <number>', 'the one that you looked into: refuses if the call was sent again since', Number)
     .option('--output <json>', 'the result that a repeat gets, as a JSON object')
     .action((id, flags: SettleFlags, self: Command) => operate(self, (operating) => settle(operating, id, flags)))
 }

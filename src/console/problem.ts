@@ -21,6 +21,7 @@ const STATUSES: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   not_eligible: 403,
   not_pending: 409,
   not_unknown: 409,
+  sent_again: 409,
   digest_mismatch: 409,
   approval_expired: 409,
   invalid_output: 400,

@@ -103,8 +103,10 @@ export async function settle(context: Context, operationId: string, settlement: 
   const found = await findOperation(context, operationId)
   const result = found && (await settledResult(context, found, settlement))
   return answer(context, operationId, by, (workspace, operation) => {
-    if (operation.state !== 'unknown' || operation.attempt !== found?.attempt || !result) {
+    if (operation.state !== 'unknown' || !result)
       return ['not_unknown', 'The outcome of this operation is not unknown.']
+    if (operation.attempt !== (settlement.attempt ?? found?.attempt)) {
+      return ['sent_again', 'The call has been sent again since. Find out what became of that attempt.']
     }
     if (!('state' in result)) return result
     return finish(workspace, operation, result, { type: 'settled', by: signatureOf(by), reason })

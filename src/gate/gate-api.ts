@@ -14,6 +14,8 @@ export interface Settlement {
   /** Checked against the tool's output schema. Left out, a success is reported as `output_withheld`. */
   readonly output?: unknown
   readonly reason: string
+  /** The attempt that the person looked into. If the call has been sent again since, settling throws `sent_again`. */
+  readonly attempt?: number
 }
 
 export interface OperationQuery {

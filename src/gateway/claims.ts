@@ -24,7 +24,9 @@ export function jwtOptionsOf({ issuer, audience, jwks, claims: names, tenantId: 
   function actor(claims: unknown) {
     const id = asId(claimAt(claims, names.id))
     const tenantId = fixed ?? asId(claimAt(claims, names.tenantId))
-    if (!id || !tenantId) return undefined
+    // At many providers anyone may put another person's address in their profile.
+    const isUnproven = names.id === 'email' && String(claimAt(claims, 'email_verified')) === 'false'
+    if (!id || !tenantId || isUnproven) return undefined
     const found = Object.entries(names.attributes).map(([attribute, claim]) => [attribute, claimAt(claims, claim)])
     const attributes = found.length > 0 ? Object.fromEntries(found) : undefined
     return { id, tenantId, roles: asRoles(claimAt(claims, names.roles), names.roles), attributes }

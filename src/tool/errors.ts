@@ -11,6 +11,7 @@ export type ErrorCode =
   | 'not_eligible'
   | 'not_pending'
   | 'not_unknown'
+  | 'sent_again'
   | 'digest_mismatch'
   | 'approval_expired'
   | 'invalid_output'

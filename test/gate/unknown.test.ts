@@ -147,6 +147,18 @@ describe('G6: a late result', () => {
     expect(effects).toHaveLength(1)
   })
 
+  test('a word on one attempt does not settle the next', async () => {
+    const execute = (shop) => (call) => shop.refund(call) && Promise.reject(new Error('Connection reset.'))
+    const { refund, gate, effects } = setUp({ tool: (shop) => ({ execute: execute(shop) }) })
+    const { operationId } = await refund(small)
+    const notSent = { by: manager, status: 'failed', reason, attempt: 1 } as const
+    await gate.settle(operationId, notSent)
+    expect(await refund(small)).toMatchObject({ status: 'unknown', operationId })
+    await expect(gate.settle(operationId, notSent)).rejects.toMatchObject({ code: 'sent_again' })
+    expect(await refund(small)).toMatchObject({ status: 'unknown' })
+    expect(effects).toHaveLength(2)
+  })
+
   test('a failure does not override `succeeded`', async () => {
     const { refund, gate, finish, operationId } = await withSlowWorker(() => Promise.reject(new ToolFailure('No.')))
     await gate.settle(operationId, { by: manager, status: 'succeeded', output, reason })

@@ -81,15 +81,8 @@ export function operationRoutes(gate: Gate, report: (error: unknown) => undefine
     })
     .post(`${ID}/settle`, async (c) => {
       demand(c.var.viewer, 'settle')
-      const { attempt: seen, ...answer } = await bodyOf(c, settlement)
-      const { operationId, attempt } = await visible(c.var.viewer, c.req.param('id'))
-      if (seen !== undefined && seen !== attempt) {
-        throw new Problem(
-          409,
-          'sent_again',
-          'The call has been sent again since. Find out what became of that attempt.',
-        )
-      }
+      const answer = await bodyOf(c, settlement)
+      const { operationId } = await visible(c.var.viewer, c.req.param('id'))
       return show(c, await gate.settle(operationId, { ...answer, by: c.var.viewer.person }))
     })
 }
