@@ -73,12 +73,12 @@ function readCheckpoint(file: string): Checkpoint {
   throw usageError(`${file} is not what \`callseal audit checkpoint\` prints.`)
 }
 
-async function verify({ gate, tenants }: Operating, flags: Flags): Promise<void> {
+async function verify({ gate, everyTenant }: Operating, flags: Flags): Promise<void> {
   const checkpoint = flags.checkpoint === undefined ? undefined : readCheckpoint(flags.checkpoint)
   const { contextOf } = await import('../gate/create-gate.js')
   const { verifyWithArchives } = await import('../ledger/archive-files.js')
   const chains = []
-  for (const tenantId of checkpoint ? [flags.tenant ?? checkpoint.tenantId] : await tenants()) {
+  for (const tenantId of checkpoint ? [flags.tenant ?? checkpoint.tenantId] : await everyTenant()) {
     const verdict = flags.archive
       ? await verifyWithArchives(contextOf(gate).ledger, tenantId, flags.archive, checkpoint)
       : await gate.audit.verify({ tenantId, checkpoint })
@@ -112,8 +112,8 @@ async function exportRecords({ gate, tenants }: Operating, flags: Flags): Promis
 
 export function addAuditCommand(program: Command): void {
   const audit = program.command('audit').description('read, verify and export the audit trail')
-  const command = (usage: string, description: string) =>
-    addLedgerOptions(audit.command(usage).description(description))
+  const command = (usage: string, description: string, tenantsByDefault?: string) =>
+    addLedgerOptions(audit.command(usage).description(description), tenantsByDefault)
   const run = (work: typeof list) => (flags: Flags, self: Command) =>
     operate(self, (operating) => work(operating, flags))
 
@@ -126,7 +126,7 @@ export function addAuditCommand(program: Command): void {
     .option('--json', 'print JSON')
     .action((id, flags: Flags, self: Command) => operate(self, (operating) => show(operating, id, flags)))
 
-  command('verify', 'check that no record was changed or removed; exit 1 if one was')
+  command('verify', 'check that no record was changed or removed; exit 1 if one was', 'all in the ledger')
     .option('--checkpoint <file>', 'an earlier checkpoint, which also reveals a cut tail')
     .option('--archive <files...>', 'also check these files from `ledger archive`, oldest first')
     .option('--json', 'print JSON')

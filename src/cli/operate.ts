@@ -24,16 +24,18 @@ export interface Operating {
   readonly manifest?: Manifest
   /** The one from `--tenant` or the manifest's identities, or else all that the ledger has. */
   tenants(): Promise<string[]>
+  /** The one from `--tenant`, or else the manifest's and all that the ledger has. */
+  everyTenant(): Promise<string[]>
   /** As `tenants`, for a command that needs just one. */
   tenant(): Promise<string>
   /** Who is at the keyboard: the person named by `--as`, or else the manifest's operator and local user. */
   people(): Promise<[Actor, ...Actor[]]>
 }
 
-export const addLedgerOptions = (command: Command): Command =>
+export const addLedgerOptions = (command: Command, byDefault = "the manifest's, or else all in the ledger"): Command =>
   command
     .option('--store <path or URL>', "a ledger to use in place of the manifest's, such as an application's")
-    .option('--tenant <id>', "the tenant (default: the manifest's, or else all in the ledger)")
+    .option('--tenant <id>', `the tenant (default: ${byDefault})`)
 
 export const addIdentityOptions = (command: Command): Command =>
   command
@@ -86,13 +88,15 @@ const previousSecretsInEnvironment = () =>
 function whoAndWhere(flags: Flags, store: Store, manifest?: Manifest) {
   const declared = [manifest?.identity.operator, manifest?.identity.local].filter((actor) => actor !== undefined)
 
-  async function tenants(): Promise<string[]> {
-    if (flags.tenant !== undefined) return [flags.tenant]
-    if (declared.length > 0) return [...new Set(declared.map(({ tenantId }) => tenantId))]
+  const named = flags.tenant === undefined ? [...new Set(declared.map(({ tenantId }) => tenantId))] : [flags.tenant]
+  const tenants = async () => (named.length > 0 ? named : everyTenant())
+
+  async function everyTenant(): Promise<string[]> {
+    if (flags.tenant !== undefined) return named
     const all: string[] = []
     for (;;) {
       const page = await store.tenants({ after: all.at(-1) ?? '', limit: 1_000 })
-      if (page.length === 0) return all
+      if (page.length === 0) return [...new Set([...named, ...all])]
       all.push(...page)
     }
   }
@@ -111,5 +115,5 @@ function whoAndWhere(flags: Flags, store: Store, manifest?: Manifest) {
     throw usageError('Say who you are with --as and --role, or set identity.operator in the manifest.')
   }
 
-  return { tenants, tenant, people }
+  return { tenants, everyTenant, tenant, people }
 }

@@ -129,6 +129,18 @@ test("a manifest supplies the ledger and the people, and its servers' variables 
   expect((await pay({ to: 'both' })).status).toBe('succeeded')
 })
 
+test("G10: with a manifest, verify checks other tenants' chains too, unless one is named", async () => {
+  const { pay, location } = await application()
+  const config = join(scratchFolder(), 'callseal.yaml')
+  writeFileSync(config, JSON.stringify({ store: location, identity: { local: AGENT }, servers: {} }))
+  await pay({ to: 'lost' })
+  await pay({ to: 'lost' }, { ...AGENT, tenantId: 'red' })
+  await sqlite.sql(location, "UPDATE audit SET body = replace(body, 'lost', 'kept') WHERE tenant_id = 'red'")
+  const verify = (...args) => callseal('audit', 'verify', '--config', config, ...args)
+  expect(await verify()).toMatchObject({ code: 1, out: expect.stringMatching(/^blue: intact.*\nred: BROKEN/) })
+  expect(await verify('--tenant', 'blue')).toMatchObject({ code: 0, out: 'blue: intact, 2 records.\n' })
+})
+
 test('reject passes its reason on', async () => {
   const { pay, paid, run } = await application()
   const { operationId } = await pay({ to: 'a' })
