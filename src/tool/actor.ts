@@ -13,6 +13,9 @@ export interface Actor {
 // Databases cut or refuse NUL and rewrite lone surrogates, which would merge two identities.
 const storable = /^[^\0\p{Cs}]{1,512}$/u
 
+/** The two ids share an index entry, which PostgreSQL caps. Too long a one would fail the calls that share its commit. */
+const MAX_IDS_BYTES = 2_048
+
 export function checkIdentifier(value: unknown, what: string): string {
   if (typeof value === 'string' && storable.test(value)) return value
   throw new CallsealError('invalid_option', `${what} must be well-formed text of 1 to 512 characters, with no NUL.`)
@@ -22,6 +25,9 @@ export function checkIdentifier(value: unknown, what: string): string {
 export function trustActor(actor: Actor, what = 'actor'): Actor {
   const id = checkIdentifier(actor?.id, `${what}.id`)
   const tenantId = checkIdentifier(actor.tenantId, `${what}.tenantId`)
+  if (Buffer.byteLength(id) + Buffer.byteLength(tenantId) > MAX_IDS_BYTES) {
+    throw new CallsealError('invalid_option', `${what}.id and tenantId must together fit in ${MAX_IDS_BYTES} bytes.`)
+  }
   if (!Array.isArray(actor.roles) || !actor.roles.every((role) => typeof role === 'string')) {
     throw new CallsealError('invalid_option', `${what}.roles must be an array of strings.`)
   }

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto'
 import { postgresStore } from 'callseal/postgres'
 import pg from 'pg'
 import { expect, it, onTestFinished, vi } from 'vitest'
@@ -68,6 +69,25 @@ describePostgres('The PostgreSQL store', () => {
     expect(await instances[0].gate.audit.verify({ tenantId: actor.tenantId })).toEqual({ ok: true, records: 6 })
     await Promise.all(instances.map(({ gate }) => gate.close()))
     expect((await pool.query(SETTINGS)).rows).toEqual(settings)
+  })
+
+  it('stores the longest ids that a caller may have, and refuses longer ones before they spoil a commit', async () => {
+    const { send, paid } = payouts(await postgres.open())
+    // Four bytes each, and too varied to be compressed.
+    const varied = (seed: string, length: number) =>
+      String.fromCodePoint(
+        ...Array.from({ length }, (_, n) => 0x10000 + (hash('sha256', seed + n, 'buffer').readUInt32BE() % 0xfffff)),
+      )
+    const as = (length: number) => ({ actor: { ...clerk, tenantId: varied('tenant', 500), id: varied('id', length) } })
+    expect(await send(1, as(12))).toMatchObject({ status: 'succeeded' })
+    expect(() => send(2, as(500))).toThrow(/together fit in 2048 bytes/)
+    expect(paid).toEqual([1])
+  })
+
+  it('finds the schema in a URL whose other parameters hold a question mark', async () => {
+    const location = await postgres.location()
+    await payouts(await postgres.open(location.replace('?', '?application_name=why?&'))).send(1)
+    expect(await postgres.sql(location, 'SELECT count(*) AS n FROM operations')).toEqual([{ n: 1 }])
   })
 
   it('holds no connection while a tool runs', async () => {

@@ -18,5 +18,5 @@ export function openPool(url: string): { pool: pg.Pool; schema: string | undefin
   })
   // An idle connection that breaks has left the pool already; unheard, its error would end the process.
   pool.on('error', () => {})
-  return { pool, schema: new URLSearchParams(url.split('?')[1]).get('schema') ?? undefined }
+  return { pool, schema: new URLSearchParams(/\?([^#]*)/.exec(url)?.[1]).get('schema') ?? undefined }
 }
