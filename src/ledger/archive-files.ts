@@ -1,4 +1,4 @@
-import { open } from 'node:fs/promises'
+import { createReadStream } from 'node:fs'
 import { auditRows, type Checkpoint, type Verification, verifyChain } from './audit-chain.js'
 import type { Ledger } from './ledger.js'
 import type { AuditRow } from './store.js'
@@ -15,7 +15,7 @@ export function verifyWithArchives(
     for (const file of files) {
       // A run that was cut off leaves records that the next file repeats.
       const known = last
-      for await (const line of (await open(file)).readLines()) {
+      for await (const line of linesOf(file)) {
         if (!line.trim()) continue
         const { tenantId: owner = tenantId, ...row } = rowOf(line.trim(), last + 1)
         if (owner !== tenantId || row.seq <= known) continue
@@ -28,13 +28,28 @@ export function verifyWithArchives(
   return verifyChain(ledger, tenantId, checkpoint, rows())
 }
 
+/** Not `readline`, which in Node 24 also ends a line at U+2028, and a record may hold that. */
+async function* linesOf(file: string): AsyncGenerator<string> {
+  let rest = ''
+  for await (const chunk of createReadStream(file, 'utf8')) {
+    const lines = `${rest}${chunk}`.split('\n')
+    rest = lines.pop() ?? ''
+    yield* lines
+  }
+  yield rest
+}
+
 /** A line that is not a record becomes a row that cannot verify. */
 function rowOf(line: string, expectedSeq: number): AuditRow & { readonly tenantId?: string } {
   const unindexed = { actorId: null, tool: null, status: null, code: null }
   try {
     const { hash, ...sealed } = JSON.parse(line)
-    return { ...unindexed, ...sealed, hash, body: JSON.stringify(sealed) }
+    const isRecord = typeof hash === 'string' && Number.isInteger(sealed.seq) && sealed.seq > 0
+    if (isRecord && typeof sealed.tenantId === 'string') {
+      return { ...unindexed, ...sealed, hash, body: JSON.stringify(sealed) }
+    }
   } catch {
-    return { ...unindexed, seq: expectedSeq, at: 0, traceId: '', hash: '', body: line }
+    // The row below covers it.
   }
+  return { ...unindexed, seq: expectedSeq, at: 0, traceId: '', hash: '', body: line }
 }

@@ -86,11 +86,13 @@ describePostgres('callseal ledger copy', () => {
 })
 
 describeStores('callseal ledger archive', (kind) => {
+  const memo = 'Not three\u2028lines\u2029of text'
+
   async function ledgerOfTwoDays() {
     const location = await kind.location()
     let now = Date.parse('2026-01-30T12:00Z')
     const shop = payouts(await kind.open(location), [], { secret, now: () => now })
-    await shop.send(1, { idempotencyKey: 'old' })
+    await shop.send(1, { idempotencyKey: 'old', memo })
     now += 86_400_000
     await shop.send(2)
     const file = `${await sqlite.location()}.jsonl`
@@ -117,7 +119,7 @@ describeStores('callseal ledger archive', (kind) => {
       { type: 'archived', through: { seq: 2, hash: old[1].hash } },
     ])
     expect(await gate.audit.verify({ tenantId: 'blue' })).toEqual({ ok: true, records: 3 })
-    expect(await send(1, { idempotencyKey: 'old' })).toMatchObject({ replayed: true })
+    expect(await send(1, { idempotencyKey: 'old', memo })).toMatchObject({ replayed: true })
 
     const verify = () => verifyWithArchives(ledger, 'blue', [file])
     expect(await verify()).toEqual({ ok: true, records: 6 })
@@ -126,6 +128,8 @@ describeStores('callseal ledger archive', (kind) => {
       [text.replace('usr_1', 'usr_9'), 1],
       [text.split('\n')[0], 2],
       [text.slice(0, -9), 2],
+      [`${text}{}`, 3],
+      [`{"seq":0}\n${text}`, 1],
     ]) {
       writeFileSync(file, damaged)
       expect(await verify()).toMatchObject({ ok: false, fault: { seq } })
