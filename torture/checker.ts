@@ -32,6 +32,9 @@ const saysNothingRan = ({ reply: { status, code, message = '' } }: Exchange) =>
   code === 'approval_required' ||
   (status === 'refused' && !/earlier call (succeeded|is unknown|is still in progress)/.test(message))
 
+/** An answer that met a fault of the store may have been recorded all the same. */
+const wasRefused = ({ status, code }: Reply) => status === 'threw' && code !== 'store_unavailable'
+
 export const isWorking = (reply?: Reply) => reply?.status === 'succeeded' || reply?.code === 'rule_failed'
 
 const RULES = {
@@ -42,8 +45,8 @@ const RULES = {
   },
 
   *'unapproved effect'({ books, exchanges }) {
-    const approvals = groupBy(exchanges, ({ request }) =>
-      request.do === 'approve' && request.as === 'manager' ? request.operationId : undefined,
+    const approvals = groupBy(exchanges, ({ request, reply }) =>
+      request.do === 'approve' && request.as === 'manager' && !wasRefused(reply) ? request.operationId : undefined,
     )
     for (const { key, amount, at } of books) {
       const isApproved = approvals.get(key)?.some(({ sentAt }) => sentAt < at)
@@ -106,7 +109,8 @@ const RULES = {
 
   *'broken chain'({ ledger }) {
     const chains = groupBy(ledger.audit, ({ tenant_id }) => tenant_id)
-    for (const { tenant_id, hash: head } of ledger.chains) {
+    const heads = new Map<unknown, string | null>(ledger.chains.map(({ tenant_id, hash }) => [tenant_id, hash]))
+    for (const tenant_id of new Set([...heads.keys(), ...chains.keys()])) {
       let last = ''
       for (const [index, { body, hash }] of (chains.get(tenant_id) ?? []).entries()) {
         const { seq, previous } = JSON.parse(body)
@@ -114,7 +118,7 @@ const RULES = {
         if (!isSealed || previous !== last || seq !== index + 1) yield `${tenant_id} at record ${seq}`
         last = hash
       }
-      if (last !== (head ?? '')) yield `${tenant_id} does not end at its head`
+      if (last !== (heads.get(tenant_id) ?? '')) yield `${tenant_id} does not end at its head`
     }
   },
 
