@@ -1,12 +1,13 @@
 import { relative } from 'node:path'
 import { readLock } from '../gateway/manifest/lock-file.js'
 import type { Tool } from '../tool/define-tool.js'
+import type { Step } from './cases/case.js'
 import { type Duty, dangerousFieldOf, unmetDuties } from './cases/coverage.js'
 import { failureOf, isValid, play } from './cases/play.js'
 import { probe } from './cases/probes.js'
 import { readSuite, type Suite } from './cases/read-cases.js'
 import { differencesFrom } from './lock/lock.js'
-import { permissionsIn } from './lock/permissions.js'
+import { type Permissions, permissionsIn } from './lock/permissions.js'
 import { type Report, type Result, reportOf } from './report/report.js'
 import { waives } from './review/finding.js'
 import { reviewDesign, reviewedTools } from './review/review.js'
@@ -108,15 +109,36 @@ async function lockResults(subject: Subject, suite: Suite): Promise<Result[]> {
   const at = relative('.', subject.lockFile)
   const locked = permissionsIn(readLock(subject.lockFile), at)
   if (!locked) {
-    const fix = 'Run `callseal lock`, and commit the file.'
-    return [{ section, at, status: 'failed', message: 'No permissions are locked yet.', fix }]
+    return [{ section, at, status: 'failed', message: 'No permissions are locked yet.', fix: LOCK_THEM }]
   }
   const differences = await differencesFrom(locked, subject, suite)
-  if (differences.length === 0) return [{ section, at, status: 'passed' }]
-  return differences.map(({ at, direction, words, example }) => ({
-    ...{ section, at, kind: direction, message: words, example },
-    ...(direction === 'narrower'
-      ? { status: 'passed', fix: 'Run `callseal lock` to keep it so.' }
-      : { status: 'failed', fix: 'If this is meant, run `callseal lock` and commit the file for review.' }),
-  }))
+  const changed = differences.map(
+    ({ at, direction, words, example }): Result => ({
+      ...{ section, at, kind: direction, message: words, example },
+      ...(direction === 'narrower'
+        ? { status: 'passed', fix: 'Run `callseal lock` to keep it so.' }
+        : { status: 'failed', fix: 'If this is meant, run `callseal lock` and commit the file for review.' }),
+    }),
+  )
+  const results = [...changed, ...unlockedCases(subject, suite, locked)]
+  return results.length > 0 ? results : [{ section, at, status: 'passed' }]
 }
+
+/** A manifest's rules are locked as text. What a module's hooks decide is known only through cases. */
+function unlockedCases({ manifest, tools }: Subject, suite: Suite, locked: Permissions): Result[] {
+  const isCalled = (name: string, cases: readonly { readonly steps: readonly Step[] }[]) =>
+    cases.some(({ steps }) => steps.some(({ call }) => call === name))
+  return (manifest ? [] : tools)
+    .filter(
+      ({ name }) => Object.hasOwn(locked.tools, name) && isCalled(name, suite.cases) && !isCalled(name, locked.cases),
+    )
+    .map(({ name }) => ({
+      section: 'lock',
+      at: name,
+      status: 'failed',
+      message: 'None of its cases is locked.',
+      fix: LOCK_THEM,
+    }))
+}
+
+const LOCK_THEM = 'Run `callseal lock`, and commit the file.'

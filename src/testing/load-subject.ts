@@ -1,11 +1,11 @@
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { dirname, extname, resolve } from 'node:path'
 import { contextOf, isGate } from '../gate/create-gate.js'
 import { refuseCollisions } from '../gateway/collisions.js'
 import { buildTools, NO_UPSTREAM } from '../gateway/manifest/build-tools.js'
 import { loadManifest } from '../gateway/manifest/load.js'
 import { type Lock, pinsOf, readLock } from '../gateway/manifest/lock-file.js'
-import type { Manifest } from '../gateway/manifest/types.js'
+import type { Environment } from '../gateway/manifest/variables.js'
 import { isTool, type Tool } from '../tool/define-tool.js'
 import { CallsealError, describeError } from '../tool/errors.js'
 import type { Subject } from './subject.js'
@@ -48,13 +48,27 @@ async function moduleSubject(file: string): Promise<Subject> {
 const toolsIn = (value: unknown): Tool[] =>
   isTool(value) ? [value] : typeof value === 'object' && value !== null ? Object.values(value).filter(isTool) : []
 
-/** Variables stay as they are written, so that a lock is the same on every machine, unless one must be a number or a choice. */
-function savedManifest(file: string): Manifest {
-  try {
-    return loadManifest(file, { environment: {}, variablesIn: [] })
-  } catch {
-    return loadManifest(file, { variablesIn: [] })
+/**
+ * Variables stay as they are written, so that a lock is the same on every machine and holds no credential.
+ * This gives just those that cannot, since they must be a number or a choice.
+ */
+function neededVariables(file: string): Environment {
+  const loads = (environment: Environment) => {
+    try {
+      return Boolean(loadManifest(file, { environment, variablesIn: [] }))
+    } catch {
+      return false
+    }
   }
+  if (loads({})) return {}
+  if (!loads(process.env)) return process.env
+  const text = readFileSync(file, 'utf8')
+  return Object.keys(process.env)
+    .filter((name) => text.includes(name))
+    .reduce<Environment>((needed, name) => {
+      const { [name]: _, ...fewer } = needed
+      return loads(fewer) ? fewer : needed
+    }, process.env)
 }
 
 /** Every name but `localhost` is taken to lead to a public address. Nothing is looked up, and nothing connects to it. */
@@ -62,13 +76,15 @@ const NO_LOOKUPS = { resolve: async (host: string) => [/(^|\.)localhost\.?$/.tes
 
 /** @param servers the pins to build on, in place of the lock's. */
 export function manifestSubject(file: string, servers?: Lock['servers']): Subject {
-  const manifest = savedManifest(file)
+  const options = { environment: neededVariables(file), variablesIn: [] }
+  const manifest = loadManifest(file, options)
+  const asWritten = loadManifest(file, { ...options, pathsAsWritten: true })
   refuseCollisions(manifest)
   const lock = { ...readLock(manifest.lockFile), ...(servers && { servers }) }
   const entries = new Map<string, NonNullable<ReturnType<Subject['entries']['get']>>>()
-  const built = manifest.servers.map((server) => {
+  const built = manifest.servers.map((server, index) => {
     const pins = pinsOf(lock, server.name)
-    for (const [name, written] of Object.entries(server.tools)) {
+    for (const [name, written] of Object.entries(asWritten.servers[index]?.tools ?? {})) {
       const unpinned = [name, written.load?.tool, written.reconcile?.tool].find(
         (used) => used !== undefined && !pins.some((pin) => pin.name === used),
       )
@@ -77,7 +93,7 @@ export function manifestSubject(file: string, servers?: Lock['servers']): Subjec
         throw new CallsealError('invalid_option', message)
       }
       const facts = pins.find((pin) => pin.name === written.load?.tool)?.outputSchema
-      entries.set(server.prefix + name, { written, facts })
+      entries.set(server.prefix + name, { server: server.name, written, facts })
     }
     const used = Object.values(server.tools).flatMap(({ load, reconcile }) =>
       [load?.tool ?? [], reconcile?.tool ?? []].flat(),
@@ -93,7 +109,7 @@ export function manifestSubject(file: string, servers?: Lock['servers']): Subjec
     tools: built.flatMap(({ served }) => served.map(({ tool }) => tool)),
     limits: manifest.limits,
     observesOnly: manifest.mode === 'observe',
-    manifest,
+    manifest: asWritten,
     entries,
     withheld: built
       .flatMap(({ withheld }) => withheld)

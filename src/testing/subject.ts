@@ -18,9 +18,13 @@ export interface Subject extends Bench {
   readonly file: string
   readonly lockFile: string
   readonly observesOnly: boolean
+  /** With its paths as they are written. */
   readonly manifest?: Manifest
   /** For a manifest: by the name that the model sees, each tool's entry, and the schema of its facts if there is one. */
-  readonly entries: ReadonlyMap<string, { readonly written: ToolEntry; readonly facts?: JsonObject }>
+  readonly entries: ReadonlyMap<
+    string,
+    { readonly server: string; readonly written: ToolEntry; readonly facts?: JsonObject }
+  >
   /** Listed in the manifest, and impossible to serve. */
   readonly withheld: readonly { readonly name: string; readonly reason: string; readonly isOptional: boolean }[]
 }

@@ -18,6 +18,8 @@ export interface LoadOptions {
    * It lets someone approve a call, or check the rules, without holding the servers' credentials.
    */
   readonly variablesIn?: readonly string[]
+  /** Makes no path absolute, for a record that must be the same on every machine. No tool can be built on it. */
+  readonly pathsAsWritten?: boolean
 }
 
 const MAX_MIB = 4
@@ -33,7 +35,7 @@ export function loadManifest(file: string, options?: LoadOptions): Manifest {
 
 /** As `loadManifest`, for text that would be saved at `file`. */
 export function parseManifest(text: string, file: string, options: LoadOptions = {}): Manifest {
-  const { environment = process.env, variablesIn } = options
+  const { environment = process.env, variablesIn, pathsAsWritten } = options
   const { tree, locate } = readYaml(text, file)
   if (tree === null) throw new ManifestError([{ ...locate([]), message: 'The manifest is empty.' }])
   const needsVariables = (section: unknown) => variablesIn?.includes(String(section)) ?? true
@@ -46,7 +48,7 @@ export function parseManifest(text: string, file: string, options: LoadOptions =
   })
   const folder = dirname(resolve(file))
   return {
-    ...collectMistakes(locate, (report) => resolveManifest(written, { folder, environment, report })),
+    ...collectMistakes(locate, (report) => resolveManifest(written, { folder, environment, report, pathsAsWritten })),
     file: resolve(file),
     lockFile: join(folder, 'callseal.lock.json'),
     locate,

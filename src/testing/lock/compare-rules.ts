@@ -1,5 +1,6 @@
 import { type Change, compareCap, compareFloor, compareGrants, narrower, paired, unprovable, wider } from './change.js'
 import { compareDataScope } from './compare-reach.js'
+import { isDigest } from './hooks.js'
 import type { ToolPermissions } from './permissions.js'
 
 type Rules = NonNullable<ToolPermissions['rules']>
@@ -72,18 +73,14 @@ export function compareRules(before = NO_RULES, after = NO_RULES): Change[] {
   ]
 }
 
-/** Hooks that can only stop or delay a call, or hide part of a result. */
-const RESTRAINTS = /^(check|resource|keep|onError|bind\..*)$/s
+/** Hooks that can only stop or delay a call, or hide part of a result. `bind` is not one: it can send any value. */
+const RESTRAINTS = /^(check|resource|keep|onError)$/
 
 export function compareHooks(before: ToolPermissions['hooks'], after: ToolPermissions['hooks']): Change[] {
   return paired(before, after).flatMap(([name, old, now]) => {
     if (old === now) return []
     if (now === undefined) return [(RESTRAINTS.test(name) ? wider : unprovable)(`\`${name}\` removed`)]
     if (old === undefined) return [(RESTRAINTS.test(name) ? narrower : unprovable)(`\`${name}\` added`)]
-    return [
-      unprovable(
-        now.startsWith('sha256:') ? `the code of \`${name}\` changed` : `\`${name}\` changed from ${old} to ${now}`,
-      ),
-    ]
+    return [unprovable(isDigest(now) ? `the code of \`${name}\` changed` : `\`${name}\` changed from ${old} to ${now}`)]
   })
 }

@@ -18,6 +18,7 @@ import {
 } from './change.js'
 import { compareFiles, compareNetwork } from './compare-reach.js'
 import { compareHooks, compareRules } from './compare-rules.js'
+import { isDigest } from './hooks.js'
 import type { Settings, ToolPermissions } from './permissions.js'
 
 const at = (place: string, changes: readonly Change[]) =>
@@ -52,14 +53,23 @@ function compareChoice(what: string, order: readonly string[], before: string, a
   return before === after ? [] : [change(`${what} changed from ${before} to ${after}`)]
 }
 
+/** For changes that look narrower, and can also take away what a rule goes by. */
+const doubted = (changes: readonly Change[], why: string): Change[] =>
+  changes.map((change) => (change.direction === 'narrower' ? unprovable(`${change.words}, ${why}`) : change))
+
 function compareTool(before: ToolPermissions, after: ToolPermissions): Change[] {
+  const isMoved = before.server !== undefined && before.server !== after.server
+  const inert = compareGuards('inert', before.inert, after.inert)
   const allScopes = ({ scopes }: ToolPermissions) => [...scopes.read, ...scopes.write]
   return [
-    ...compareChoice('effect', ['destructive', 'write', 'read'], before.effect, after.effect),
+    ...(isMoved ? [unprovable(`moved from the server ${before.server} to ${after.server}`)] : []),
+    // One way the tool may do more, and the other way the gate guards it less.
+    ...(before.effect === after.effect ? [] : [wider(`effect changed from ${before.effect} to ${after.effect}`)]),
     ...compareGrants('role', before.roles, after.roles),
     ...compareChoice('onRepeat', ['replay', 'run'], before.onRepeat, after.onRepeat),
     ...compareFloor('settleAfterMs', before.settleAfterMs, after.settleAfterMs),
-    ...compareGuards('inert', before.inert, after.inert),
+    // A manifest's rule that reads an inert field is refused when it loads. A hook would read `undefined`.
+    ...(after.rules ? inert : doubted(inert, 'so no hook can refuse a call for it')),
     ...compareGuards('sensitive', before.sensitive, after.sensitive),
     ...compareGuards('marked untrusted', before.untrusted ? ['its result'] : [], after.untrusted ? ['its result'] : []),
     ...compareGrants('unsafeModelFields', before.unsafeModelFields, after.unsafeModelFields),
@@ -95,10 +105,11 @@ function compareGate(before: Settings['gate'], after: Settings['gate']): Change[
     if (!old || !now) return [now ? wider(`identity.${name} added`) : narrower(`identity.${name} removed`)]
     const moved =
       old.tenantId === now.tenantId ? [] : [wider(`identity.${name} moved from ${old.tenantId} to ${now.tenantId}`)]
-    return [...moved, ...compareGrants(`identity.${name}: role`, old.roles, now.roles)]
+    const roles = compareGrants(`identity.${name}: role`, old.roles, now.roles)
+    return [...moved, ...doubted(roles, 'and a rule may hold back just those who have it')]
   })
   const jwt = !after.jwt
-    ? narrower('identity.jwt removed')
+    ? wider('identity.jwt removed, so HTTP callers need no token')
     : before.jwt
       ? unprovable(`identity.jwt changed from ${before.jwt} to ${after.jwt}`)
       : wider('identity.jwt added')
@@ -110,5 +121,16 @@ function compareGate(before: Settings['gate'], after: Settings['gate']): Change[
     ...people,
     ...(before.jwt === after.jwt ? [] : [jwt]),
     ...compareGrants('passing through', before.passesThrough, after.passesThrough),
+    ...(before.setup ? compareSetup(before.setup, after.setup ?? {}) : []),
   ]
 }
+
+const compareSetup = (before: Record<string, string>, after: Record<string, string>): Change[] =>
+  paired(before, after).flatMap(([name, old, now]) => {
+    if (old === now) return []
+    if (old === undefined) return [unprovable(`${name} added`)]
+    if (now !== undefined) return [unprovable(`${name} changed${isDigest(now) ? '' : ` from ${old} to ${now}`}`)]
+    // A server or a person that is gone altogether allows nothing.
+    const owner = /^(servers|identity)\.[^.]+\./.exec(name)?.[0] ?? ''
+    return owner && !Object.keys(after).some((key) => key.startsWith(owner)) ? [] : [unprovable(`${name} removed`)]
+  })

@@ -64,10 +64,13 @@ export async function compareRecorded(subject: Subject, cases: readonly Recorded
       const what = `${steps.length > 1 ? `step ${index + 1} of ` : ''}the case "${name}"`
       const { call } = steps.slice(0, index + 1).findLast((step) => step.call) ?? {}
       const isGone = !toolNamed(subject, call)
-      return isGone ? [] : differenceOf(what, steps[index] ?? {}, decided[index] ?? { end: 'refused' }, ending, call)
+      const found = differenceOf(what, steps[index] ?? {}, decided[index] ?? { end: 'refused' }, ending, call)
+      return isGone ? [] : found.map((difference) => ({ difference, runs: ending.dispatched }))
     })
-    // Later steps differ because the first one did.
-    differences.push(...byStep.slice(0, 1))
+    // Later steps differ because an earlier one did. But a narrower one must not hide a step that has begun to run.
+    const [earliest, ...later] = byStep
+    const hidden = earliest?.difference.direction === 'narrower' ? later.find(({ runs }) => runs) : undefined
+    differences.push(...[earliest, hidden].flatMap((step) => step?.difference ?? []))
     const tool = toolNamed(subject, first.call)
     if (!tool) continue
     for (const variant of variants) {

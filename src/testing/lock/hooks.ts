@@ -18,8 +18,12 @@ const TOKEN = /\/\/.*|\/\*[\s\S]*?\*\/|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`
 
 /** Layout, comments and the style of quotes do not count. What a hook calls or reads from outside itself is not seen. */
 export function digestOfCode(source: string): string {
-  const tokens = (source.replace(IMPORTED_CALL, '$1').match(TOKEN) ?? [])
+  const tokens = (source.replaceAll('\r\n', '\n').replace(IMPORTED_CALL, '$1').match(TOKEN) ?? [])
     .filter((token) => !/^\/[/*]/.test(token))
     .map((token) => token.replace(/^'(.*)'$/, '"$1"'))
-  return `sha256:${hash('sha256', tokens.join(' ')).slice(0, 32)}`
+  return digestOf(tokens.join(' '))
 }
+
+export const digestOf = (text: string): string => `sha256:${hash('sha256', text).slice(0, 32)}`
+
+export const isDigest = (text: string): boolean => text.startsWith('sha256:')

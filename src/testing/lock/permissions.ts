@@ -15,6 +15,7 @@ const reach = { origins: texts, privateRanges: texts }
 const asking = { when: z.string(), expiresInMs: z.number() }
 
 const tool = z.object({
+  server: z.string().optional(),
   effect: z.enum(['read', 'write', 'destructive']),
   /** As advertised, so without the bound fields. */
   input: schema,
@@ -80,6 +81,8 @@ const permissionsSchema = z.object({
     jwt: z.string().optional(),
     /** Such as `shop resources`. */
     passesThrough: texts,
+    /** Settings of a manifest that have no wider or narrower, such as `servers.shop.command`. Absent, none is compared. */
+    setup: mapOf(z.string()).optional(),
   }),
   tools: mapOf(tool),
   waivers: texts,

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { dirname, isAbsolute, join, normalize, relative } from 'node:path'
+import { dirname, isAbsolute, join, normalize, posix, relative } from 'node:path'
 import { readFilesPolicy } from '../../confine/files.js'
 import { readNetworkPolicy } from '../../confine/network/rules.js'
 import { canonicalJson } from '../../envelope/canonical.js'
@@ -15,6 +15,7 @@ import { DIR } from '../cases/play.js'
 import type { Subject } from '../subject.js'
 import { digestOfCode, hooksOf } from './hooks.js'
 import type { Settings, ToolPermissions } from './permissions.js'
+import { setupOf } from './record-setup.js'
 
 const sorted = (names: Iterable<string> = []) => [...new Set(names)].sort()
 
@@ -32,6 +33,7 @@ export function settingsOf(subject: Subject): Settings {
       identities: mapValues(people, ({ tenantId, roles }) => ({ tenantId, roles: sorted(roles) })),
       jwt: jwt && canonicalJson(jwt as unknown as Json),
       passesThrough: sorted(passed),
+      setup: subject.manifest && setupOf(subject.manifest),
     },
     tools: Object.fromEntries(tools.map((tool) => [tool.name, recordTool(tool, subject)])),
   }
@@ -40,8 +42,9 @@ export function settingsOf(subject: Subject): Settings {
 function recordTool(tool: Tool, { entries, folder }: Subject): ToolPermissions {
   const { definition, input, output, onRepeat, settleAfterMs } = compiledOf(tool)
   const { effect, roles, scopes, budgets = [], network, files } = definition
-  const written = entries.get(tool.name)?.written
+  const { server, written } = entries.get(tool.name) ?? {}
   return {
+    server,
     effect,
     roles: roles && sorted(roles),
     onRepeat,
@@ -56,7 +59,7 @@ function recordTool(tool: Tool, { entries, folder }: Subject): ToolPermissions {
     network: network && recordNetwork(network),
     files: files && recordFiles(files, folder),
     hooks: written ? writtenHooks(written) : mapValues(hooksOf(definition), digestOfCode),
-    rules: written && recordRules(written, folder),
+    rules: written && recordRules(written),
     input: input.advertised,
     output: output.declared,
   }
@@ -76,7 +79,7 @@ function recordFiles(policy: FilesPolicy, folder: string): ToolPermissions['file
   return { root: portable(policy.root, folder), access, maxFileBytes, maxEntries }
 }
 
-function recordRules(written: ToolEntry, folder: string): ToolPermissions['rules'] {
+function recordRules(written: ToolEntry): ToolPermissions['rules'] {
   const { allow = [], deny = [], check = [], approval = [], confirm, paths = {}, urls = {} } = written
   const asking = ({ when, expiresInMs = DEFAULT_EXPIRY_MS }: Asking) => ({ when: when.trim(), expiresInMs })
   return {
@@ -85,7 +88,7 @@ function recordRules(written: ToolEntry, folder: string): ToolPermissions['rules
     check: check.map(({ require }) => require.trim()),
     approval: approval.map((rule) => ({ ...asking(rule), roles: sorted(rule.roles), count: rule.count ?? 1 })),
     confirm: confirm && asking(confirm),
-    paths: mapValues(paths, (folders) => sorted(folders.map((each) => portable(each, folder)))),
+    paths: mapValues(paths, (folders) => sorted(folders.map(writtenFolder))),
     urls: mapValues(urls, recordReach),
   }
 }
@@ -105,17 +108,27 @@ function writtenHooks(written: ToolEntry): Record<string, string> {
   return Object.fromEntries(parts.flatMap(([name, value]) => (value === undefined ? [] : [[name, textOf(value)]])))
 }
 
+function writtenFolder(path: string): string {
+  const spelt = path.replaceAll('\\', '/')
+  const [start = ''] = /^(~(\/+|$)|([a-z]:)?\/+)/i.exec(spelt) ?? []
+  const rest = posix.join(spelt.slice(start.length), '.')
+  return `${start ? start.replace(/\/+$/, '') : DIR}/${rest === '.' ? '' : rest}`.replace(/(.)\/$/, '$1')
+}
+
 const holds = (folder: string, path: string) =>
   !/^\.\.([\\/]|$)/.test(relative(folder, path)) && !isAbsolute(relative(folder, path))
 
+/** The repository, or with none the outermost package. */
 function projectOf(folder: string): string {
-  for (let at = folder; at !== dirname(at); at = dirname(at)) {
-    if (['.git', 'package.json'].some((name) => existsSync(join(at, name)))) return at
+  let project = folder
+  for (let at = folder; at !== dirname(at) && at !== homedir(); at = dirname(at)) {
+    if (existsSync(join(at, '.git'))) return at
+    if (existsSync(join(at, 'package.json'))) project = at
   }
-  return folder
+  return project
 }
 
-/** A path in the project starts at the checked file, and one in the home folder at `~`. */
+/** A module computes its paths. One in the project starts at the checked file, and one in the home folder at `~`. */
 function portable(path: string, folder: string): string {
   const from = (start: string, mark: string) => [mark, relative(start, path)].filter(Boolean).join('/')
   const spelt = !isAbsolute(path)

@@ -1,0 +1,28 @@
+import { canonicalJson } from '../../envelope/canonical.js'
+import type { Json } from '../../envelope/json.js'
+import type { Manifest } from '../../gateway/manifest/types.js'
+import { digestOf } from './hooks.js'
+
+/** Any other value may hold a credential, and only its digest is kept. */
+const SHOWN = /^(servers\.[^.]+\.(command|cwd)|identity\.\w+\.id)$/
+
+/** Where a manifest's calls go, who its people are, and who gets into its console. */
+export function setupOf({ servers, identity: { local, operator }, console }: Manifest): Record<string, string> {
+  const addresses = servers.flatMap(({ name, address }) =>
+    under(`servers.${name}`, address).flatMap(([key, value]) =>
+      /\.(env|headers)$/.test(key) ? under(key, value as object) : [[key, value] as const],
+    ),
+  )
+  const people = Object.entries({ local, operator }).flatMap(([name, actor]) =>
+    under(`identity.${name}`, { id: actor?.id, attributes: actor?.attributes }),
+  )
+  return Object.fromEntries(
+    [...addresses, ...people, ...under('console', console)].map(([key, value]) => [
+      key,
+      SHOWN.test(key) ? String(value) : digestOf(canonicalJson(value as Json)),
+    ]),
+  )
+}
+
+const under = (start: string, values: object = {}): (readonly [string, unknown])[] =>
+  Object.entries(values).flatMap(([key, value]) => (value === undefined ? [] : [[`${start}.${key}`, value] as const]))

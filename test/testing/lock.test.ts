@@ -1,0 +1,131 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: a manifest's variables are spelt so
+import { afterEach, expect, test, vi } from 'vitest'
+import { readSuite } from '../../src/testing/cases/read-cases.js'
+import { loadSubject } from '../../src/testing/load-subject.js'
+import { digestOfCode } from '../../src/testing/lock/hooks.js'
+import { differencesFrom, proposePermissions } from '../../src/testing/lock/lock.js'
+import { differenceLines } from '../../src/testing/report/text.js'
+import { callseal, project, takes } from './project.js'
+
+afterEach(() => vi.unstubAllEnvs())
+
+const text = { type: 'string', maxLength: 20 }
+const pins = [takes('get', { id: text, path: text, force: { type: 'boolean' } }, { required: ['id'] })]
+const LOCK = JSON.stringify({ version: 1, servers: { test: pins, live: pins } })
+
+const MANIFEST = `identity:
+  local: { id: usr_1, tenantId: blue, roles: [agent, trainee], attributes: { limit: 5 } }
+  jwt: { issuer: "https://id.example.com", audience: "https://gate.example.com", jwks: "https://id.example.com/keys" }
+servers:
+  live:
+    url: https://live.example.com/mcp
+    headers: { Authorization: "Bearer \${TOKEN}" }
+    tools: {}
+  test:
+    command: node
+    args: [server.js, --read-only]
+    env: { MODE: sandbox }
+    tools:
+      get: { effect: read, narrow: { properties: { force: { const: false } } }, deny: "'trainee' in actor.roles" }
+`
+const manifest = (yaml: string) => project({ 'callseal.yaml': yaml, 'callseal.lock.json': LOCK })('callseal.yaml')
+
+const MODULE = `import { allow, defineTool, deny } from 'callseal'
+const [LEAST, MOST] = [1, 5]
+export const pay = defineTool({
+  name: 'pay', description: '', effect: 'write', onRepeat: 'run', output: {}, execute: () => 1,
+  input: { properties: { cents: { type: 'integer' }, to: { type: 'string', maxLength: 9 } } },
+  authorize: ({ args }) => (args.to === 'stranger' || args.cents < LEAST || args.cents > MOST ? deny() : allow()),
+})`
+const SEQUENCE = `cases:
+  - name: twice
+    actor: { id: usr_1, tenantId: blue }
+    steps:
+      - { call: pay, arguments: { cents: 0 }, expect: { refused: denied } }
+      - { call: pay, arguments: { cents: 1 }, expect: runs }
+      - { call: pay, arguments: { cents: 6 }, expect: { refused: denied } }
+`
+const module = (code: string) => project({ 'tools.ts': code, 'tools.cases.yaml': SEQUENCE })('tools.ts')
+
+const permissionsOf = async (file: string) => (await proposePermissions(await loadSubject(file))).permissions
+
+async function differences(before: string, after: string) {
+  const subject = await loadSubject(after)
+  const found = await differencesFrom(await permissionsOf(before), subject, readSuite(subject))
+  return found.flatMap(differenceLines).join('\n')
+}
+
+test.for([
+  ['command: node', 'command: bun', 'not provable: gate: servers.test.command changed from node to bun'],
+  [', --read-only', '', 'not provable: gate: servers.test.args changed'],
+  ['MODE: sandbox', 'MODE: live', 'not provable: gate: servers.test.env.MODE changed'],
+  ['live.example.com', 'other.example.com', 'not provable: gate: servers.live.url changed'],
+  ['${TOKEN}', '${ADMIN_TOKEN}', 'not provable: gate: servers.live.headers.Authorization changed'],
+  [
+    / +tools: \{\}\n(.*)( {4}tools:.*)/s,
+    '$2$1    tools: {}\n',
+    'not provable: get: moved from the server test to live',
+  ],
+  ['id: usr_1', 'id: root', 'not provable: gate: identity.local.id changed from usr_1 to root'],
+  ['limit: 5', 'limit: 500', 'not provable: gate: identity.local.attributes changed'],
+  ['agent, trainee', 'agent', 'not provable: gate: identity.local: role trainee removed'],
+  [/ +jwt.*\n/, '', 'wider: gate: identity.jwt removed'],
+  ['effect: read', 'effect: write, onRepeat: replay', 'wider: get: effect changed from read to write'],
+  [/narrow: .* \} \} \}/, 'bind: { force: true }', 'not provable: get: `bind.force` added'],
+])('a manifest does not pass when %s becomes %s', async ([from, to, named]) => {
+  expect(await differences(manifest(MANIFEST), manifest(MANIFEST.replace(from, to)))).toContain(named)
+})
+
+test('a field that becomes inert is hidden from the rule that read it', async () => {
+  const inert = MODULE.replace("effect: 'write',", "effect: 'write', inert: ['to'],")
+  expect(await differences(module(MODULE), module(inert))).toContain('not provable: pay: to is now inert')
+})
+
+test('a narrower step does not hide a later one that now runs', async () => {
+  expect(await differences(module(MODULE), module(MODULE.replace('[1, 5]', '[2, 6]')))).toContain(
+    'wider: pay: step 3 of the case "twice" was refused (denied), and is now run',
+  )
+})
+
+test("a module's lock that was made before its cases does not pass", async () => {
+  const file = project({ 'tools.ts': MODULE })('tools.ts')
+  await callseal('lock', file)
+  await callseal('cases', 'init', file)
+  expect(await callseal('check', file)).toMatchObject({
+    code: 1,
+    out: expect.stringContaining('pay: None of its cases is locked'),
+  })
+})
+
+test('a variable that must be a number brings no other into the lock', async () => {
+  const yaml = `limits: { maxBytes: "\${MOST}" }\n${MANIFEST.replace('blue', '"${TENANT}"')}`
+  vi.stubEnv('MOST', '1000')
+  const bare = await permissionsOf(manifest(yaml))
+  vi.stubEnv('TENANT', 'green')
+  vi.stubEnv('TOKEN', 'a-real-token')
+  expect(await permissionsOf(manifest(yaml))).toEqual(bare)
+})
+
+test('a folder in another package of the repository is locked the same in every checkout', async () => {
+  const checkout = () =>
+    project({
+      'agent/package.json': '{}',
+      'agent/tools.ts': MODULE.replace(
+        'output: {},',
+        "output: {}, files: { root: `${__dirname}/../data`, access: 'read' },",
+      ),
+    })('agent/tools.ts')
+  expect(await permissionsOf(checkout())).toEqual(await permissionsOf(checkout()))
+})
+
+test("a manifest's paths are locked as written, wherever the home folder is", async () => {
+  const yaml = MANIFEST.replace('effect: read', 'effect: read, paths: { path: [/home/dev/notes, ~/b, ../c] }')
+  const elsewhere = await permissionsOf(manifest(yaml))
+  vi.stubEnv('HOME', '/home/dev')
+  expect(await permissionsOf(manifest(yaml))).toEqual(elsewhere)
+  expect(elsewhere.tools.get.rules.paths.path).toEqual(['${DIR}/../c', '/home/dev/notes', '~/b'])
+})
+
+test("line endings in a hook's text are no change", () => {
+  expect(digestOfCode('() => `a\r\nb`')).toBe(digestOfCode('() => `a\nb`'))
+})
