@@ -1,4 +1,4 @@
-# Untested: no container engine was at hand. Build it from the project's root:
+# Untested on a container engine. Build it from the project's root:
 #   docker build -f deploy/Dockerfile -t callseal .
 FROM node:22-slim AS build
 WORKDIR /build

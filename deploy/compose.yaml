@@ -1,4 +1,4 @@
-# Untested: no container engine was at hand. See docs/postgres.md.
+# Untested on a container engine. See docs/postgres.md.
 services:
   postgres:
     image: postgres:17
