@@ -14,7 +14,7 @@ import { addInitCommand } from './init.js'
 import { addLedgerCommand } from './ledger.js'
 import { addLockCommand } from './lock.js'
 import { addOperationsCommand } from './operations.js'
-import { userCode } from './subject.js'
+import { watchUserCode } from './subject.js'
 
 const { version } = createRequire(import.meta.url)('../../package.json')
 
@@ -52,9 +52,10 @@ addOperationsCommand(program)
 addAuditCommand(program)
 addLedgerCommand(program)
 
+const finish = watchUserCode()
 try {
   await program.parseAsync()
 } catch (error) {
   process.exitCode = reportFailure(error)
 }
-if (userCode.isLoaded) process.stdout.write('', () => process.stderr.write('', () => process.exit()))
+finish()

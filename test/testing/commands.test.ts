@@ -227,3 +227,22 @@ test('the program ends, with clean JSON, though a CommonJS project logs and leav
   const { code, out, err } = spawnCallseal(['check', at('tools.ts'), '--json'])
   expect([code, JSON.parse(out).ok, err]).toEqual([1, false, 'Connecting\n'])
 })
+
+test('a module that ends the process cannot make the check pass', () => {
+  const { code, err } = spawnCallseal(['check', project({ 'tools.js': 'process.exit(0)' })('tools.js')])
+  expect([code, err]).toEqual([2, expect.stringContaining('ended the process')])
+})
+
+test('a drafted case names no folder of this machine', async () => {
+  const text = { type: 'string', maxLength: 200 }
+  const tools = '{ get: { effect: read, paths: { path: [./notes] }, bind: { user: actor.id } } }'
+  const at = await ready(pinned(tools, [takes('get', { path: text, user: text })]))
+  expect(read(at('callseal.cases.yaml'))).not.toContain(at(''))
+  expect(read(at('callseal.cases.yaml'))).toMatch(/path: examplee{194} /)
+  expect((await callseal('check', at('callseal.yaml'))).code).toBe(0)
+})
+
+test('a manifest that does not load as it is saved names its mistake', async () => {
+  const { code, err } = await callseal('check', withCases(CASES, 'limits: { maxBytes: many }')('callseal.yaml'))
+  expect([code, err]).toEqual([2, expect.stringContaining('callseal.yaml:1:')])
+})

@@ -12,7 +12,7 @@ import { inputOf, type Subject, toolNamed } from '../subject.js'
 import type { Step } from './case.js'
 import { callsTo, dangerousFieldOf, unmetDuties } from './coverage.js'
 import { describeEnding, expectationOf } from './ending.js'
-import { argumentsOf, isValid, playOne } from './play.js'
+import { argumentsOf, DIR, isValid, outOfFolder, playOne } from './play.js'
 import type { Suite } from './read-cases.js'
 import type { Draft } from './write-cases.js'
 
@@ -41,7 +41,8 @@ export async function draftCases(subject: Subject, suite: Suite): Promise<Draft[
 
 async function decided(subject: Subject, name: string, step: Step, isMeantToPass: boolean): Promise<Draft> {
   const ending = await playOne(subject, step)
-  if (!isMeantToPass || ending.end !== 'refused') return { name, steps: [{ ...step, expect: expectationOf(ending) }] }
+  const expect = outOfFolder(expectationOf(ending), subject.folder)
+  if (!isMeantToPass || ending.end !== 'refused') return { name, steps: [{ ...step, expect }] }
   const notes = [
     'TODO: give this an actor, arguments and facts that pass.',
     `As drafted it is ${describeEnding(ending)}`,
@@ -52,7 +53,9 @@ async function decided(subject: Subject, name: string, step: Step, isMeantToPass
 function dangerDraft(tool: Tool, field: string, base: Step & { arguments: JsonObject }): Draft {
   const input = inputOf(tool)
   const form = input.alternatives().find(({ names }) => names.includes(field)) ?? input
-  const value = base.arguments[field] ?? sampleOf(form.field(field)) ?? null
+  const own = base.arguments[field]
+  // The folder's length differs between machines.
+  const value = (typeof own === 'string' && own.includes(DIR) ? undefined : own) ?? sampleOf(form.field(field)) ?? null
   const calls = breachesOf(form.field(field).for(value), value)
     .map(({ what, value }) => ({ what, args: withValue(base.arguments, [field], value) as Json }))
     .filter(({ args }) => !input.accepts(args) && JSON.stringify(args).length < 400)

@@ -13,11 +13,16 @@ import { onStage, type Stage } from './stage.js'
 export const DIR = '${DIR}'
 
 /** Fills in the folder, so that a case can name an absolute path and still run on every machine. */
-export function inFolder<Value>(value: Value, folder: string): Value {
-  if (typeof value === 'string') return value.replaceAll(DIR, () => folder) as Value
-  if (Array.isArray(value)) return value.map((item) => inFolder(item, folder)) as Value
+export const inFolder = <Value>(value: Value, folder: string): Value => replacedIn(value, DIR, folder)
+
+/** The reverse, for what is written to a case file. */
+export const outOfFolder = <Value>(value: Value, folder: string): Value => replacedIn(value, `${folder}/`, `${DIR}/`)
+
+function replacedIn<Value>(value: Value, from: string, to: string): Value {
+  if (typeof value === 'string') return value.replaceAll(from, () => to) as Value
+  if (Array.isArray(value)) return value.map((item) => replacedIn(item, from, to)) as Value
   if (!isJsonObject(value) || Object.getPrototypeOf(value) !== Object.prototype) return value
-  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, inFolder(field, folder)])) as Value
+  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, replacedIn(field, from, to)])) as Value
 }
 
 /** A step's arguments as an object, if they can be read as one. */
