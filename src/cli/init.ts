@@ -26,10 +26,12 @@ async function configOf(source: readonly string[]): Promise<ClientConfig> {
   return /^https?:\/\//i.test(first) ? configForUrl(first) : readClientConfig(first)
 }
 
-/** Desktop clients start programs with a bare PATH, so a lasting installation is named in full. */
-function launcherOf(version: string | undefined): { command: string; args: string[] } {
+/** Desktop clients start programs with a bare PATH, so this installation is named in full. */
+function launcherOf(): { command: string; args: string[] } {
   const script = realpathSync(process.argv[1] ?? '')
-  if (/[\\/]_npx[\\/]/.test(script)) return { command: 'npx', args: ['-y', `callseal@${version}`] }
+  // Not `npx callseal`: the package is in no registry, so that name could fetch a stranger's.
+  if (/[\\/]_npx[\\/]/.test(script))
+    warn("This copy is in npx's cache, which may be cleared. Install Callseal to keep it.")
   return { command: process.execPath, args: [...process.execArgv, script] }
 }
 
@@ -43,7 +45,7 @@ async function init(source: string[], _: unknown, command: Command): Promise<voi
   for (const { name, reason } of skipped) warn(...`${name} was left out. ${reason}`.split('\n'))
   if (servers.length === 0) throw usageError('No server answered, so nothing was written.')
 
-  const launcher = launcherOf(command.parent?.version())
+  const launcher = launcherOf()
   const entry = {
     ...(config.key === 'servers' && { type: 'stdio' }),
     command: launcher.command,
