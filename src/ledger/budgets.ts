@@ -60,9 +60,14 @@ export function giveBack(workspace: Workspace, charges: readonly Charge[], charg
     const spending = workspace.slot<Spending>(slot)
     if (!spending || chargedAt <= workspace.now - spending.windowMs) continue
     const { windowMs, shares } = spending
-    // Merging only moves a share later, so it is in the first entry from its own time on that can hold it.
-    const holder = shares.find(([at, share]) => at >= chargedAt && share >= amount)
-    const rest = shares.map((entry): Share => (entry === holder ? [entry[0], entry[1] - amount] : entry))
+    // Shares of one moment cannot be told apart, and merging only moves one later. So it comes out of the entries
+    // from its own time on, oldest first, which frees nothing early.
+    let owed = amount
+    const rest = shares.map(([at, share]): Share => {
+      const returned = at >= chargedAt ? Math.min(share, owed) : 0
+      owed -= returned
+      return [at, share - returned]
+    })
     const expiresAt = (shares.at(-1)?.[0] ?? 0) + windowMs
     workspace.setSlot(slot, { windowMs, shares: rest.filter(([, share]) => share > 0) } satisfies Spending, expiresAt)
   }

@@ -168,3 +168,17 @@ test("G7: a failure that is settled after its window does not give back a later 
   await gate.settle(operationId, { by: actor, status: 'failed', reason: 'Not at the bank.' })
   expect((await call(1)).code).toBe('limit_exceeded')
 })
+
+test('G7: shares of one moment all come back, whichever call fails first', async () => {
+  const later = createLatch()
+  const execute = async ({ args }) => {
+    if (args.n === 60) await later.wait()
+    throw new ToolFailure('No.')
+  }
+  const { call } = rig(await sqlite.open(), [tool({ budgets, execute }), tool({ name: 'other', budgets })])
+  const large = call(60)
+  expect(await call(10)).toMatchObject({ status: 'failed' })
+  later.open()
+  expect(await large).toMatchObject({ status: 'failed' })
+  expect(await call(100, 'other')).toMatchObject({ status: 'succeeded' })
+})
