@@ -62,7 +62,7 @@ export function printOperation(operation: OperationView): void {
     'Approved by': approval?.approvedBy.map(({ id, at }) => `${id} at ${formatTime(at)}`),
     Needs: approval && operation.status === 'pending' ? describeNeeds(approval.needs) : undefined,
     Expires: approval && operation.status === 'pending' ? formatTime(approval.expiresAt) : undefined,
-    Dispatched: operation.dispatchedAt && formatTime(operation.dispatchedAt),
+    Dispatched: operation.dispatchedAt && `${formatTime(operation.dispatchedAt)}, attempt ${operation.attempt}`,
     Trace: operation.traceId,
     Digest: approval?.digest,
   })
