@@ -6,7 +6,7 @@ services:
     environment:
       POSTGRES_USER: callseal
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
-    volumes: ['ledger:/var/lib/postgresql/data']
+    volumes: ["ledger:/var/lib/postgresql/data"]
     healthcheck:
       test: [CMD, pg_isready, -h, 127.0.0.1, -U, callseal]
       interval: 2s
@@ -17,14 +17,14 @@ services:
     restart: unless-stopped
     init: true
     deploy: { replicas: 2 }
-    ports: ['127.0.0.1:8080-8081:8080']
+    ports: ["127.0.0.1:8080-8081:8080"]
     # Longer than the slowest tool's timeoutMs, so that a restart leaves no write unknown.
     stop_grace_period: 45s
     environment:
       DATABASE_URL: postgres://callseal@postgres/callseal
       PGPASSWORD: ${POSTGRES_PASSWORD:?}
       CALLSEAL_SECRET: ${CALLSEAL_SECRET:?}
-    volumes: ['${AGENT_FOLDER:?the folder that holds callseal.yaml}:/agent:ro']
+    volumes: ["${AGENT_FOLDER:?the folder that holds callseal.yaml}:/agent:ro"]
     depends_on:
       postgres: { condition: service_healthy }
 
