@@ -35,9 +35,9 @@ async function readsThrough(args: string[]): Promise<Subject> {
   return { step, close: () => client.close() }
 }
 
-async function msUntilListed(args: string[]): Promise<number> {
+async function msUntilListed(args: string[], count: number): Promise<number> {
   const start = performance.now()
-  const client = await connect(args, 1_000)
+  const client = await connect(args, count)
   const ms = performance.now() - start
   await client.close()
   return ms
@@ -50,13 +50,17 @@ export async function gateway(): Promise<void> {
   })
   report('A read through the stdio gateway', gated, baseline, { of: 'latency', reach: 1.4, aim: 1.1 })
 
-  const large = gatewayFor(1_000)
+  for (const count of [1, 1_000]) await startUp(count)
+}
+
+async function startUp(count: number): Promise<void> {
+  const gated = gatewayFor(count)
   const [alone, behind]: [number[], number[]] = [[], []]
   for (let round = 0; round < 5; round++) {
-    alone.push(await msUntilListed(upstream(1_000)))
-    behind.push(await msUntilListed(large))
+    alone.push(await msUntilListed(upstream(count), count))
+    behind.push(await msUntilListed(gated, count))
   }
   const [direct, through] = [Math.round(quantile(alone, 0.5)), Math.round(quantile(behind, 0.5))]
   const verdict = through - direct <= 1_000 ? 'met' : 'MISSED'
-  console.log(`1,000 tools are listed in ${through} ms, and by the upstream alone in ${direct} ms: 1 s more ${verdict}`)
+  console.log(`From launch to a list of ${count}: ${through} ms, the upstream alone ${direct} ms, 1 s more ${verdict}`)
 }

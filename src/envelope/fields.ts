@@ -1,5 +1,4 @@
-import { type JsonObject, pointer } from './json.js'
-import { readSchema } from './read.js'
+import { pointer } from './json.js'
 import { namesIn, type Shape, withCompanions } from './shape.js'
 
 /** Shared definitions can multiply paths without bound. Past this many, each definition is entered only once more. */
@@ -9,9 +8,7 @@ const MAX_PATHS = 10_000
  * Every property that a schema declares, at any depth, through references and combinators. In a path, `*` stands for
  * any item of an array or any key of a map. A recursive definition is listed down to where it repeats.
  */
-export function declaredFields(schema: JsonObject): { path: string; name: string }[] {
-  // Patterns play no part here, and may be written for another engine.
-  const { root } = readSchema(schema, { compilePattern: () => ({ test: () => false }) })
+export function declaredFields(root: Shape): { path: string; name: string }[] {
   const fields = new Map<string, string>()
   const entered = new Set<Shape>()
   let visits = 0

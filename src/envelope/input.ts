@@ -3,6 +3,7 @@ import { advertise } from './advertise.js'
 import { droppedFields, notDeclared, undeclaredFields } from './closed.js'
 import { Copier, JsonFault } from './copy.js'
 import { explain } from './explain.js'
+import { declaredFields } from './fields.js'
 import { type Issue, isJsonObject, type JsonObject, kindOf, MAX_ISSUES, pointer, type SizeLimits } from './json.js'
 import { accepts } from './judge.js'
 import { libraryOf, loadSchema } from './library.js'
@@ -17,6 +18,7 @@ export interface InputSchema {
   readonly declared: JsonObject
   /** For the model: no bound fields, and `additionalProperties: false` wherever that is what is enforced. */
   readonly advertised: JsonObject
+  readonly fields: ReturnType<typeof declaredFields>
   readonly warnings: readonly string[]
   /**
    * Checks parsed, frozen arguments, with the bound values merged in. Synchronous unless the library's schema is not.
@@ -81,7 +83,7 @@ export function compileInput(schema: Schema, options: SchemaOptions & { bound?: 
     return 'then' in result ? result.then((settled) => finish(settled, value, limits)) : finish(result, value, limits)
   }
 
-  return { declared, advertised: advertise(root, bound), warnings, validate }
+  return { declared, advertised: advertise(root, bound), fields: declaredFields(root), warnings, validate }
 }
 
 function merge(args: JsonObject, boundValues: JsonObject, bound: readonly string[], limits: SizeLimits): JsonObject {

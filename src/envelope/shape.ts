@@ -104,7 +104,8 @@ export function fieldShapes(shape: Shape, key: string): Shape[] {
 
 /** The subschemas that several shapes of one object apply to a field. */
 export function shapesOfField(shapes: readonly Shape[], key: string): Shape[] {
-  const found = shapes.flatMap((shape) => fieldShapes(shape, key))
+  const found: Shape[] = []
+  for (const shape of shapes) found.push(...fieldShapes(shape, key))
   return found.length > 0 ? found : shapes.flatMap((shape) => shape.unevaluatedProperties ?? [])
 }
 

@@ -75,7 +75,9 @@ function keyOf(visit: Visit, tool: Registered, readings: JsonObject[], explicitK
   const { service } = visit.context.options
   const { name, inert } = tool.definition
   const printOf = (text: string) => nameOf(service, visit.actor.id, name, text)
-  const byText = new Map([...new Set(readings)].map((args) => [canonicalJson(args), args]))
+  // Most schemas change nothing, and the native text shows that far sooner than the canonical one.
+  const distinct = new Map(readings.map((args) => [JSON.stringify(args), args]))
+  const byText = new Map(Array.from(distinct.values(), (args) => [canonicalJson(args), args]))
   const prints = [...byText].map(([text, args]): Print => {
     const whole = printOf(text)
     return { whole, core: inert?.length ? printOf(canonicalJson(omit(args, inert))) : whole }

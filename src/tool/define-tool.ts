@@ -1,4 +1,3 @@
-import { declaredFields } from '../envelope/fields.js'
 import { compileInput, type InputSchema } from '../envelope/input.js'
 import { fieldPath } from '../envelope/json.js'
 import { compileOutput, type OutputSchema } from '../envelope/output.js'
@@ -89,7 +88,7 @@ function compile(definition: PlainDefinition, options: SchemaOptions): CompiledT
   const { inert = [], sensitive = [], unsafeModelFields = [] } = definition
   const bound = Object.keys(definition.bind ?? {})
   const input = compileInput(definition.input, { ...options, bound })
-  const fields = declaredFields(input.declared)
+  const { fields } = input
   const declaredPaths = new Set(fields.map(({ path }) => path))
   const privatePaths = [...inert.map(fieldPath), ...sensitive.map((name) => (name[0] === '/' ? name : fieldPath(name)))]
   const boundPaths = bound.map(fieldPath)

@@ -1,7 +1,6 @@
 import { Ajv2020 } from 'ajv/dist/2020.js'
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
-import { declaredFields } from '../../src/envelope/fields.js'
 import { compileInput } from '../../src/envelope/input.js'
 import { SchemaError } from '../../src/envelope/schema.js'
 import { faultyPaths, issuesOf, limits, objectOf, send } from './send.js'
@@ -262,7 +261,7 @@ describe('declaredFields', () => {
     const customer = { $ref: '#/$defs/customer' }
     const $defs = { customer: { anyOf: [objectOf({ tenant_id: string, parent: customer })] } }
     expect(
-      declaredFields(objectOf({ customer, others: { items: customer } }, { $defs })).map(({ path }) => path),
+      compileInput(objectOf({ customer, others: { items: customer } }, { $defs })).fields.map(({ path }) => path),
     ).toEqual([
       '/customer',
       '/others',

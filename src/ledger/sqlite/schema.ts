@@ -47,6 +47,8 @@ export function prepareLedger(database: DatabaseSync, path: string): void {
   enterWalMode(database)
   // secure_delete makes erased arguments leave the file, not only the table.
   database.exec('PRAGMA synchronous = FULL; PRAGMA secure_delete = ON')
+  // Keys are hashes, so look-ups land all over their index, whose upper levels outgrow the default 2 MB.
+  database.exec('PRAGMA cache_size = -16000')
   if (!isCurrent) {
     inTransaction(database, () => {
       for (const migration of migrations.slice(formatOf(database, path))) database.exec(migration)
