@@ -71,6 +71,18 @@ describePostgres('The PostgreSQL store', () => {
     expect((await pool.query(SETTINGS)).rows).toEqual(settings)
   })
 
+  it.each(['$json$); SELECT 1; --', '\\$json$', '$', '\\u0024'])('keeps %j as text in a statement', async (text) => {
+    const { gate, send, paid } = payouts(await postgres.open())
+    const call = { actor: { ...clerk, tenantId: text }, memo: text }
+    expect(await send(1, call)).toMatchObject({ status: 'succeeded' })
+    expect(await send(1, call)).toMatchObject({ replayed: true })
+    expect(paid).toEqual([1])
+    expect(await gate.audit.list({ tenantId: text })).toContainEqual(
+      expect.objectContaining({ tenantId: text, arguments: { amount: 1, memo: text } }),
+    )
+    expect(await gate.audit.verify({ tenantId: text })).toMatchObject({ ok: true })
+  })
+
   it('stores the longest ids that a caller may have, and refuses longer ones before they spoil a commit', async () => {
     const { send, paid } = payouts(await postgres.open())
     // Four bytes each, and too varied to be compressed.

@@ -20,9 +20,8 @@ interface Snapshot extends Omit<Found, 'head'> {
 }
 
 // Not a bound parameter: with those a statement is several messages, and a connection that stalled before the last
-// would keep its locks with no timeout running. Base64 has no character that could end the literal.
-const literal = (value: unknown) =>
-  `convert_from(decode('${Buffer.from(JSON.stringify(value)).toString('base64')}', 'base64'), 'UTF8')::jsonb`
+// would keep its locks with no timeout running. Only a dollar sign could end this literal, and none is left in it.
+const literal = (value: unknown) => `$json$${JSON.stringify(value).replaceAll('$', '\\u0024')}$json$::jsonb`
 
 /** The server rolled the statement back because of a value in it. */
 const isBadValue = (error: unknown) => /^(22|23|54)...$/.test(codeOf(error))
@@ -32,10 +31,11 @@ async function answersOf<Answer>(run: Run, sql: string): Promise<Answer[]> {
   return JSON.parse(String(row?.answers))
 }
 
-function decided(tenantId: string, { chain, ...rows }: Snapshot, askedAt: number, decide: Decide) {
+function decided(tenantId: string, snapshot: Snapshot, askedAt: number, decide: Decide) {
+  const { chain, clock, operations, slots } = snapshot
   const head = chain && chain.seq !== null ? { seq: chain.seq, hash: chain.hash, keyId: chain.keyId } : undefined
-  const changes = decide({ ...rows, head, askedAt })
-  return changes && ({ ...changes, tenantId, expected: chain?.version, until: rows.clock + FRESH_MS } satisfies Write)
+  const changes = decide({ clock, operations, slots, head, askedAt })
+  return changes && ({ tenantId, expected: chain?.version, until: clock + FRESH_MS, ...changes } satisfies Write)
 }
 
 /**
@@ -76,7 +76,7 @@ export function optimisticTransactions(pool: Pool, schema: string): Store['trans
   }
 
   return async (tenantId, wanted, decide) => {
-    const request = { ...wanted, tenantId }
+    const request = { tenantId, ...wanted }
     const askedAt = performance.now()
     const changes = decided(tenantId, await read(request), askedAt, decide)
     if (!changes || (await write(changes))) return
