@@ -256,6 +256,22 @@ describe('G10: verify', () => {
     expect(await gate.audit.verify({ tenantId })).toEqual({ ok: true, records: 8 })
   })
 
+  test('is read to its end, past the first page', async () => {
+    const { run, verify, refund } = await withChain({ limits: { maxRefusalsPerMinute: 2_000 } })
+    await Promise.all(Array.from({ length: 1_000 }, () => refund('{')))
+    expect(await verify()).toEqual({ ok: true, records: 1_006 })
+    run("UPDATE audit SET body = replace(body, 'usr_agent', 'usr_other') WHERE seq = 1003")
+    expect(await verify()).toMatchObject({ ok: false, fault: { seq: 1_003 } })
+  })
+
+  test('cannot stand in for that of another tenant, and nor can its checkpoint', async () => {
+    const { run, verify, gate } = await withChain({ secret: SECRET })
+    const checkpoint = await gate.audit.checkpoint({ tenantId })
+    expect((await verify({ ...checkpoint, tenantId: 'tenant_red' })).ok).toBe(false)
+    run("UPDATE audit SET tenant_id = 'tenant_red'; UPDATE chains SET tenant_id = 'tenant_red'")
+    expect(await gate.audit.verify({ tenantId: 'tenant_red' })).toMatchObject({ ok: false, fault: { seq: 1 } })
+  })
+
   test('notices a record that cannot be parsed', async () => {
     const { run, verify } = await withChain()
     run("UPDATE audit SET body = '{' WHERE seq = 2")

@@ -147,6 +147,32 @@ describe('G6: a late result', () => {
     expect(effects).toHaveLength(1)
   })
 
+  test.each([
+    ['failure', () => Promise.reject(new ToolFailure('Declined.'))],
+    ['success', undefined],
+  ])("an earlier attempt's %s frees nothing while the retry is running", async (_, end) => {
+    const { another, gate, finish, operationId } = await withSlowWorker(end)
+    await gate.settle(operationId, { by: manager, status: 'failed', reason })
+    const retry = createLatch()
+    const execute = () => retry.wait().then(() => Promise.reject(new Error('Connection reset.')))
+    const retried = another({ tool: { execute } }).refund(small)
+    await retry.reached
+    await finish()
+    expect(await gate.operations.get(operationId)).toMatchObject({ status: 'pending', code: 'in_progress' })
+    retry.open()
+    const status = end ? 'unknown' : 'succeeded'
+    expect(await retried).toMatchObject({ status })
+    expect(await gate.operations.get(operationId)).toMatchObject({ status })
+  })
+
+  test("an earlier attempt's failure does not settle a retry that is unknown", async () => {
+    const { another, gate, finish, operationId } = await withSlowWorker(() => Promise.reject(new ToolFailure('No.')))
+    await gate.settle(operationId, { by: manager, status: 'failed', reason })
+    await another({ tool: { execute: () => Promise.reject(new Error('Connection reset.')) } }).refund(small)
+    await finish()
+    expect(await gate.operations.get(operationId)).toMatchObject({ status: 'unknown', attempt: 2 })
+  })
+
   test('a word on one attempt does not settle the next', async () => {
     const execute = (shop) => (call) => shop.refund(call) && Promise.reject(new Error('Connection reset.'))
     const { refund, gate, effects } = setUp({ tool: (shop) => ({ execute: execute(shop) }) })
