@@ -275,3 +275,31 @@ describe('what an application needs for its reviewers', () => {
     expect((await refund(large, { by: as(colleague) })).code).toBe('approval_required')
   })
 })
+
+test('G6: a rejection that comes after the call ran does not make it look refused', async () => {
+  const { refund, approve, gate, effects } = setUp()
+  const asked = await refund(large)
+  await approve(asked)
+  await refund(large)
+  await expect(gate.reject(asked.operationId, { approver: manager })).rejects.toMatchObject({ code: 'not_pending' })
+  expect(await refund(large)).toMatchObject({ status: 'succeeded', replayed: true })
+  expect(effects).toHaveLength(1)
+})
+
+test("G5: another service on the same ledger cannot resume or reconcile this one's operations", async () => {
+  const tool = { execute: () => Promise.reject(new Error('Connection reset.')) }
+  const { refund, approve, another, gate } = setUp({ tool })
+  const asked = await refund(large)
+  await approve(asked)
+  const lost = await refund({ ...small, order_id: 'B' })
+  const other = another({
+    service: 'other-bot',
+    tool: { reconcile: () => ({ status: 'succeeded' }) },
+    resolveActor: () => agent,
+  })
+  await other.expectRefusal(other.caller.resume(asked.operationId), 'not_found')
+  await expect(other.gate.resume(asked.operationId)).rejects.toMatchObject({ code: 'not_found' })
+  expect(await other.gate.recover()).toEqual({ reconciled: 0, unknown: 0 })
+  await other.gate.reconcile(lost.operationId)
+  expect(await gate.operations.get(lost.operationId)).toMatchObject({ status: 'unknown' })
+})

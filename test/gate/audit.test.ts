@@ -187,6 +187,28 @@ describe('G10: redaction', () => {
     expect(recorded[0].arguments.cards).toEqual([{ number: { $redacted: { length: 12 } }, brand: 'visa' }])
     expect(JSON.stringify(recorded)).not.toContain('PRIVATE')
   })
+
+  test('the texts and numbers inside a sensitive object stay out of the audit, and out of errors there', async () => {
+    const card = { holder: 'Ada Quill', numbers: [41112222] }
+    const input = z.object({
+      order_id: z.string(),
+      amount: z.int(),
+      card: z.object({ holder: z.string(), numbers: z.array(z.int()) }),
+    })
+    const execute = () => Promise.reject(new Error('Ada Quill has no card 41112222.'))
+    const { refund, events } = setUp({ tool: { input, inert: [], sensitive: ['card'], execute } })
+    await refund({ ...small, card })
+    const [dispatched, unknown] = await events()
+    expect(dispatched.arguments.card).toEqual({ $redacted: { length: JSON.stringify(card).length } })
+    expect(unknown.error).toBe('[redacted] has no card [redacted].')
+  })
+
+  test('the record of a call stays small, however many long texts it has', async () => {
+    const input = z.object({ order_id: z.string(), amount: z.int(), lines: z.array(z.string()) })
+    const { refund, events } = setUp({ tool: { input, inert: [] } })
+    await refund({ ...small, lines: Array(200).fill('x'.repeat(1_900)) })
+    expect(JSON.stringify(await events()).length).toBeLessThan(30_000)
+  })
 })
 
 describe('G10: verify', () => {

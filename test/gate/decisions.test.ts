@@ -201,3 +201,13 @@ describe('G7: steps 9 and 10', () => {
     expect(world.effects).toHaveLength(1)
   })
 })
+
+test.each([
+  ['a read that its `check` denies', { effect: 'read', check: () => deny('Not today.') }, 'rule_failed'],
+  ['a call whose `load` gives null', { load: () => null }, 'not_found'],
+  ['a call with a blank among its resources', { resource: () => ['order:A', ''] }, 'policy_error'],
+  ['a call with 101 resources', { resource: () => Array.from({ length: 101 }, (_, n) => `r${n}`) }, 'policy_error'],
+])('G4: %s does not run', async (_, tool, code) => {
+  const { refund, expectRefusal } = setUp({ tool })
+  await expectRefusal(refund(small), code)
+})

@@ -65,3 +65,10 @@ test('refusals of an earlier minute do not count towards a flood', async () => {
   clock.advance(MINUTE)
   await expectRefusal(refund('{'), code)
 })
+
+test('G6: recovery reaches every unknown operation, past its first page', async () => {
+  const execute = () => Promise.reject(new Error('Connection reset.'))
+  const { refund, gate } = setUp({ tool: { resource: undefined, execute } })
+  await Promise.all(Array.from({ length: 501 }, (_, index) => refund({ ...small, amount: index + 1 })))
+  expect(await gate.recover()).toEqual({ reconciled: 0, unknown: 501 })
+})

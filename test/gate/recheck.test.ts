@@ -3,7 +3,19 @@ import { describe, expect, test } from 'vitest'
 import { z } from 'zod'
 import { createKeyring } from '../../src/ledger/keyring.js'
 import { consentOf, digestOf } from '../../src/ledger/requests.js'
-import { agent, DAY, large, manager, SECRET, secondManager, setUp, small, withDatabase } from './fixture.js'
+import {
+  agent,
+  createLatch,
+  DAY,
+  HOUR,
+  large,
+  manager,
+  SECRET,
+  secondManager,
+  setUp,
+  small,
+  withDatabase,
+} from './fixture.js'
 
 async function withApproval(options) {
   const world = setUp(options)
@@ -300,4 +312,60 @@ describe('G5: with a secret, an edit to the database approves nothing', () => {
     await expect(world.approve(pending)).rejects.toMatchObject({ code: 'digest_mismatch' })
     expect((await world.events()).at(-1)).toMatchObject({ type: 'decision_refused', code: 'digest_mismatch' })
   })
+})
+
+test('G7: a worker that outlives its lease does not run on the facts that it loaded', async () => {
+  const latch = createLatch()
+  let loads = 0
+  const { refund, another, clock, effects, expectRefusal } = setUp({
+    tool: (shop) => ({
+      async load({ args }) {
+        const order = { ...shop.orders.get(args.order_id) }
+        if (++loads === 2) await latch.wait()
+        return order
+      },
+      authorize: () => allow(),
+    }),
+  })
+  const slow = refund(small)
+  await latch.reached
+  clock.advance(HOUR)
+  expect(await another().refund({ ...small, amount: 20_000 })).toMatchObject({ status: 'succeeded' })
+  latch.open()
+  await expectRefusal(slow, 'rule_failed')
+  expect(effects).toHaveLength(1)
+})
+
+test('G7: a rule on what is spent holds for concurrent calls on different resources', async () => {
+  const latch = createLatch()
+  let checks = 0
+  const { refund, effects } = setUp({
+    tool: {
+      budgets: [{ name: 'day', per: 'actor', windowMs: HOUR, limit: 1e6, cost: ({ args }) => args.amount }],
+      authorize: ({ args, spent }) =>
+        spent.day + args.amount > 1_500 ? requireApproval({ roles: ['manager'] }) : allow(),
+      check: ({ args }) => (args.order_id === 'A' && ++checks === 2 ? latch.wait().then(() => allow()) : allow()),
+    },
+  })
+  const slow = refund(small)
+  await latch.reached
+  expect(await refund({ ...small, order_id: 'B' })).toMatchObject({ status: 'succeeded' })
+  latch.open()
+  expect(await slow).toMatchObject({ status: 'pending', code: 'approval_required' })
+  expect(effects).toHaveLength(1)
+})
+
+test("G5: one approver's role does not stand in for that of another who has lost it", async () => {
+  const people = new Map([agent, manager, secondManager].map((person) => [person.id, person]))
+  const { refund, approve, effects } = setUp({
+    tool: { authorize: () => requireApproval({ roles: ['manager'], count: 2 }) },
+    resolveActor: ({ id }) => people.get(id),
+  })
+  const asked = await refund(large)
+  await approve(asked, manager)
+  await expect(approve(asked, manager)).rejects.toMatchObject({ code: 'not_eligible' })
+  await approve(asked, secondManager)
+  people.set(secondManager.id, { ...secondManager, roles: [] })
+  expect(await refund(large)).toMatchObject({ status: 'pending', approval: { needs: { approvals: 1 } } })
+  expect(effects).toEqual([])
 })

@@ -167,3 +167,10 @@ describe('G9: step 12, the result', () => {
     })
   })
 })
+
+test('G3: a short inert text is withheld where it is a whole value, and nowhere else', async () => {
+  const output = z.object({ memo: z.string(), status: z.string() })
+  const { refund } = setUp({ tool: { output, execute: ({ args }) => ({ memo: args.note, status: 'repaid' }) } })
+  const outcome = await refund({ ...small, note: 'paid' })
+  expect(outcome.output).toEqual({ memo: '[inert text withheld]', status: 'repaid' })
+})
