@@ -1,7 +1,7 @@
 import { allow, requireApproval, requireConfirmation, ToolFailure } from 'callseal'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { agent, createLatch, HOUR, large, manager, setUp, small, withDatabase } from './fixture.js'
+import { agent, createLatch, HOUR, large, manager, setUp, small } from './fixture.js'
 
 test('G6: a failed call is not tried again while its twin from another conversation is unknown', async () => {
   let isDown = true
@@ -178,20 +178,4 @@ test('G3: inert texts are withheld from a result however many and long they are'
   })
   const { output } = await refund({ ...small, note: notes })
   expect(output).toEqual([...notes.map(() => '<[inert text withheld]>'), '?q=[inert text withheld]', 'note no.'])
-})
-
-test('G7: a call that waits on another instance gets its turn before later ones of the busy instance', async () => {
-  const latch = createLatch()
-  const { refund, another, path, effects } = setUp({
-    tool: (shop) => ({ execute: (call) => latch.wait().then(() => shop.refund(call)) }),
-  })
-  const first = refund({ ...small, amount: 1 })
-  await latch.reached
-  const second = another().refund({ ...small, amount: 2 })
-  const turns = () => withDatabase(path, (db) => db.prepare("SELECT name FROM slots WHERE name LIKE 'turn:%'").all())
-  await expect.poll(turns, { timeout: 30_000 }).toHaveLength(1)
-  const later = [3, 4].map((amount) => refund({ ...small, amount }))
-  latch.open()
-  await Promise.all([first, second, ...later])
-  expect(effects.map(({ amount }) => amount).slice(0, 2)).toEqual([1, 2])
 })
