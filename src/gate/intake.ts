@@ -48,7 +48,7 @@ export function validate(visit: Visit, tool: Registered, sent: JsonObject): Prom
     const explicitKey = visit.idempotencyKey ?? (await operationKeyOf(visit, tool, decidingArgs))
     let known: Key | undefined
     const key = () => {
-      known ??= keyOf(visit, tool, [bound ? { ...sent, ...bound } : sent, args], explicitKey)
+      known ??= keyOf(visit, tool, bound ? { ...sent, ...bound } : sent, args, explicitKey)
       return known
     }
     return { visit, tool, sent, args, decidingArgs, resources, explicitKey, key }
@@ -71,13 +71,13 @@ async function operationKeyOf({ actor }: Visit, tool: Registered, args: JsonObje
   return key
 }
 
-function keyOf(visit: Visit, tool: Registered, readings: JsonObject[], explicitKey: string | undefined): Key {
+function keyOf(visit: Visit, tool: Registered, sent: JsonObject, run: JsonObject, explicitKey?: string): Key {
   const { service } = visit.context.options
   const { name, inert } = tool.definition
   const printOf = (text: string) => nameOf(service, visit.actor.id, name, text)
   // Most schemas change nothing, and the native text shows that far sooner than the canonical one.
-  const distinct = new Map(readings.map((args) => [JSON.stringify(args), args]))
-  const byText = new Map(Array.from(distinct.values(), (args) => [canonicalJson(args), args]))
+  const readings = sent === run || JSON.stringify(sent) === JSON.stringify(run) ? [run] : [sent, run]
+  const byText = new Map(readings.map((args) => [canonicalJson(args), args]))
   const prints = [...byText].map(([text, args]): Print => {
     const whole = printOf(text)
     return { whole, core: inert?.length ? printOf(canonicalJson(omit(args, inert))) : whole }
