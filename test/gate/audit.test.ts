@@ -189,13 +189,13 @@ describe('G10: redaction', () => {
   })
 
   test('the texts and numbers inside a sensitive object stay out of the audit, and out of errors there', async () => {
-    const card = { holder: 'Ada Quill', numbers: [41112222] }
+    const card = { holder: 'The Holder', numbers: [41112222] }
     const input = z.object({
       order_id: z.string(),
       amount: z.int(),
       card: z.object({ holder: z.string(), numbers: z.array(z.int()) }),
     })
-    const execute = () => Promise.reject(new Error('Ada Quill has no card 41112222.'))
+    const execute = () => Promise.reject(new Error('The Holder has no card 41112222.'))
     const { refund, events } = setUp({ tool: { input, inert: [], sensitive: ['card'], execute } })
     await refund({ ...small, card })
     const [dispatched, unknown] = await events()
